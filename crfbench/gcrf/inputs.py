@@ -93,17 +93,21 @@ def unlabelled_problem(R: ArrayLike, S: Graphs, null: ArrayLike | None) -> Probl
 def labelled_problem(
     R: ArrayLike, Y: ArrayLike, S: Graphs, null: ArrayLike | None, *, binary: bool
 ) -> Problem:
-    """Check the input of a fit. Whatever Y holds at a null output is ignored."""
-    problem = unlabelled_problem(R, S, null)
-    targets = np.where(problem.null, np.nan, per_output("Y", Y, problem.null.shape))
-    unknown = np.isnan(targets)
-    if binary:
-        wrong = ~unknown & (targets != 0) & (targets != 1)
-        reject("Y", targets, wrong, "labels must be binary: 0, 1, or NaN for unknown")
-    else:
-        reject("Y", targets, np.isinf(targets), "targets must be finite, or NaN for unknown")
-    if unknown.all():
+    """Check the input of a fit."""
+    problem = with_targets(unlabelled_problem(R, S, null), "Y", Y, binary=binary)
+    if not problem.known.any():
         raise UserError("Y has no known value: every entry is NaN or null.")
+    return problem
+
+
+def with_targets(problem: Problem, name: str, values: ArrayLike, *, binary: bool) -> Problem:
+    """Check `values` and make them the targets. Whatever they hold at a null output is ignored."""
+    targets = np.where(problem.null, np.nan, per_output(name, values, problem.null.shape))
+    if binary:
+        wrong = ~np.isnan(targets) & (targets != 0) & (targets != 1)
+        reject(name, targets, wrong, "labels must be binary: 0, 1, or NaN for unknown")
+    else:
+        reject(name, targets, np.isinf(targets), "targets must be finite, or NaN for unknown")
     return replace(problem, targets=targets)
 
 

@@ -1,7 +1,7 @@
 """The Gaussian CRF for real outputs."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from crfbench.gcrf.base import FieldModel
 from crfbench.gcrf.batches import split
 from crfbench.gcrf.coordinates import Scale
-from crfbench.gcrf.field import Field, Score, evaluate
-from crfbench.gcrf.inputs import Graphs, Problem, labelled_problem
+from crfbench.gcrf.field import Field, Score, Weights, evaluate, marginals
+from crfbench.gcrf.inputs import Graphs, Problem, labelled_problem, unlabelled_problem, with_targets
 from crfbench.gcrf.linalg import invert
 from crfbench.gcrf.search import Search
 
@@ -40,13 +40,32 @@ class GCRF(FieldModel):
         self._keep(search)
         return self
 
-    def predict(self, R: ArrayLike, S: Graphs = None, *, null: ArrayLike | None = None) -> np.ndarray:
-        """The mean μ of every output, as (M, N)."""
-        return self._marginals(R, S, null)[0]
+    def predict(
+        self,
+        R: ArrayLike,
+        S: Graphs = None,
+        *,
+        null: ArrayLike | None = None,
+        known: ArrayLike | None = None,
+        return_std: bool = False,
+    ) -> Any:
+        """The mean of every output as (M, N), or with `return_std` the means and standard deviations.
 
-    def predict_std(self, R: ArrayLike, S: Graphs = None, *, null: ArrayLike | None = None) -> np.ndarray:
+        `known` (M, N) holds the targets that have been observed, and NaN elsewhere. The others are then
+        predicted given those. A known target comes back as it is, with a standard deviation of 0.
+        """
+        problem = unlabelled_problem(R, S, null)
+        if known is not None:
+            problem = with_targets(problem, "known", known, binary=False)
+        moments = marginals if known is None else conditionals
+        mean, variance = moments(problem, self._weights_for(problem))
+        return (mean, np.sqrt(variance)) if return_std else mean
+
+    def predict_std(
+        self, R: ArrayLike, S: Graphs = None, *, null: ArrayLike | None = None, known: ArrayLike | None = None
+    ) -> np.ndarray:
         """The standard deviation of every output, as (M, N)."""
-        return np.sqrt(self._marginals(R, S, null)[1])
+        return self.predict(R, S, null=null, known=known, return_std=True)[1]
 
     def objective(
         self, R: ArrayLike, Y: ArrayLike, S: Graphs = None, *, null: ArrayLike | None = None
@@ -72,6 +91,18 @@ def condition(field: Field) -> tuple[np.ndarray, np.ndarray, float]:
     padded = invert(field.precision * block, added=known)
     covariance = padded.total * block
     return residual - residual @ field.precision @ covariance, covariance, padded.log_determinant
+
+
+def conditionals(problem: Problem, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of every output given the known targets, each (M, N), with NaN at null outputs."""
+    mean, variance = np.empty(problem.null.shape), np.empty(problem.null.shape)
+    for batch in split(problem, by_known=True):
+        field = Field(batch, weights)
+        shift, covariance, _ = condition(field)
+        mean[batch.rows] = np.where(batch.known, batch.targets, field.mean + shift)
+        variance[batch.rows] = np.einsum("gii->gi", covariance)[:, None]
+    mean[problem.null] = variance[problem.null] = np.nan
+    return mean, variance
 
 
 def gaussian_likelihood(field: Field) -> Score:
