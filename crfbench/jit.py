@@ -1,9 +1,12 @@
 """Compilation of the loops that no library offers fast."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+
+from crfbench.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -12,8 +15,8 @@ _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call, and keep the machine code wherever a folder is writable."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # numba's answer when neither the package nor the home folder is writable
-        return numba.njit(**_OPTIONS)(function)
+    """Compile `function` on its first call, and keep the machine code for later processes."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    if Path(function.__code__.co_filename).is_file():  # which one typed at a prompt is not
+        compiled._cache = KernelCache(function)
+    return compiled

@@ -1,0 +1,119 @@
+"""Kernels compile once, wherever they are installed, and never outlive their source."""
+
+import os
+import stat
+import sys
+import tempfile
+from importlib import import_module, invalidate_caches
+
+import numpy as np
+import pytest
+
+from crfbench import caches
+
+KERNELS = """
+from crfbench.jit import kernel
+from toy.between import STEP
+
+@kernel
+def stepped(x):
+    return x + STEP
+
+def scaling(factor):
+    return kernel(lambda x: x * factor)
+"""
+
+posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no shared temporary folder")
+
+
+@pytest.fixture
+def homeless(tmp_path, monkeypatch):
+    """A user whose cache cannot be made. Gives the temporary folder."""
+    (tmp_path / "file").touch()
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setattr(caches, "user_cache_path", lambda name: tmp_path / "file" / name)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    caches.writable_cache.cache_clear()
+    yield tmp_path / "tmp"
+    caches.writable_cache.cache_clear()
+
+
+@pytest.fixture
+def fresh(homeless, tmp_path, monkeypatch):
+    """Import a package of kernels as a new process would."""
+    from crfbench import kernel_cache
+
+    (package := tmp_path / "toy").mkdir()
+    (package / "__init__.py").touch()
+    (package / "kernels.py").write_text(KERNELS)
+    (package / "between.py").write_text("from toy import constants\nSTEP = constants.STEP")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def forget():
+        for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
+            del sys.modules[name]
+        for memory in (kernel_cache._imported_by, kernel_cache._imports, kernel_cache._source):
+            memory.cache_clear()
+
+    def load(step=1):
+        forget()
+        (package / "constants.py").write_text(f"STEP = {step}")
+        invalidate_caches()
+        return import_module("toy.kernels")
+
+    yield load
+    forget()
+
+
+def was_loaded(kernel):
+    return bool(kernel.stats.cache_hits) and not kernel.stats.cache_misses
+
+
+def test_a_kernel_compiles_once_without_a_home(fresh):
+    first, second = fresh().stepped, fresh().stepped
+    assert first(1) == second(1) == 2
+    assert (was_loaded(first), was_loaded(second)) == (False, True)
+
+
+def test_an_edit_two_imports_away_compiles_it_again(fresh):
+    before, after = fresh(step=1).stepped, fresh(step=5).stepped
+    assert (before(1), after(1)) == (2, 6)
+
+
+def test_signatures_and_closures_share_no_file(fresh, homeless):
+    for _ in range(2):
+        kernels = fresh()
+        assert [kernels.stepped(1), kernels.stepped(0.5)] == [2, 1.5]
+        assert [kernels.scaling(2)(3), kernels.scaling(3)(3)] == [6, 9]
+    assert was_loaded(kernels.stepped)
+    assert len(list(homeless.glob("*/kernels/*"))) == 4
+
+
+def test_a_file_cut_short_is_replaced(fresh, homeless):
+    fresh().stepped(1)
+    (file,) = homeless.glob("*/kernels/*")
+    file.write_bytes(file.read_bytes()[:100])
+    assert fresh().stepped(1) == 2
+    assert (again := fresh().stepped)(1) == 2
+    assert was_loaded(again)
+
+
+@posix
+def test_the_temporary_cache_is_private(homeless):
+    assert stat.S_IMODE(caches.writable_cache().stat().st_mode) == 0o700
+
+
+@posix
+@pytest.mark.parametrize("flaw", ["open to others", "a link", "another's"])
+def test_a_temporary_folder_that_is_not_private_is_not_used(fresh, homeless, monkeypatch, flaw):
+    if flaw == "another's":
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    (real := homeless / "real").mkdir(mode=0o700)
+    folder = homeless / f"crfbench-{os.geteuid()}"
+    folder.symlink_to(real) if flaw == "a link" else real.rename(folder)
+    if flaw == "open to others":
+        folder.chmod(0o777)
+    assert fresh().stepped(np.int32(1)) == 2
+    assert not list(folder.iterdir())
