@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs
+.PHONY: demo test docs dist
 
 demo: .venv/ready
 	$(BIN)/crfbench run --suite demo
@@ -15,6 +15,11 @@ test: .venv/ready
 
 docs: .venv/ready
 	$(BIN)/python docs/refresh.py
+
+# The wheel is built from the sdist, which proves that one whole.
+dist: .venv/ready
+	rm -rf dist
+	$(BIN)/python -m build
 
 # torch goes in first and alone, so that no other package chooses its build.
 .venv/ready: pyproject.toml constraints.txt

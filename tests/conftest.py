@@ -31,6 +31,21 @@ def fixtures():
 
 
 @pytest.fixture
+def homeless(tmp_path, monkeypatch):
+    """A user whose cache cannot be made. Gives the temporary folder."""
+    from crfbench import caches
+
+    (tmp_path / "file").touch()
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setattr(caches, "user_cache_path", lambda name: tmp_path / "file" / name)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
+    caches.writable_cache.cache_clear()
+    yield tmp_path / "tmp"
+    caches.writable_cache.cache_clear()
+
+
+@pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Call the command line in an empty folder. Arguments in the first string are split as a shell would."""
     from crfbench.cli.app import app

@@ -3,7 +3,6 @@
 import os
 import stat
 import sys
-import tempfile
 from importlib import import_module, invalidate_caches
 
 import numpy as np
@@ -24,19 +23,6 @@ def scaling(factor):
 """
 
 posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no shared temporary folder")
-
-
-@pytest.fixture
-def homeless(tmp_path, monkeypatch):
-    """A user whose cache cannot be made. Gives the temporary folder."""
-    (tmp_path / "file").touch()
-    (tmp_path / "tmp").mkdir()
-    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    monkeypatch.setattr(caches, "user_cache_path", lambda name: tmp_path / "file" / name)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
-    caches.writable_cache.cache_clear()
-    yield tmp_path / "tmp"
-    caches.writable_cache.cache_clear()
 
 
 @pytest.fixture

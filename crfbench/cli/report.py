@@ -1,11 +1,13 @@
 """`crfbench report`."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from crfbench.caches import writable_cache
 from crfbench.cli.compare import Stored
 from crfbench.cli.groups import with_groups
 from crfbench.cli.options import Baseline, Metrics, listed
@@ -44,6 +46,8 @@ class Destination:
 @with_groups
 def report(stored: Stored, to: Destination, metric: Metrics = None, baseline: Baseline = None) -> None:
     """Write one HTML page of tables and plots from records. It needs no network."""
+    if cache := writable_cache():  # Without a home, matplotlib would warn and list the fonts anew each time.
+        os.environ.setdefault("MPLCONFIGDIR", str(cache / "matplotlib"))
     from crfbench.analysis.comparison import compare
     from crfbench.report.page import make_page
     from crfbench.report.plots import export

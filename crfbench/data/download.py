@@ -10,8 +10,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from crfbench.caches import user_cache, writable_cache
 from crfbench.errors import UserError
 from crfbench.files import require_writable_folder, write_atomically
 
@@ -33,11 +32,22 @@ def pinned() -> dict[str, Source]:
 
 
 def data_home() -> Path:
-    return Path(os.environ.get("CRFBENCH_DATA") or user_cache_path("crfbench")).expanduser()
+    """The user's cache serves even if it is read-only, as it may have been filled ahead of time."""
+    if chosen := os.environ.get("CRFBENCH_DATA"):
+        return Path(chosen).expanduser()
+    if (usual := user_cache()) and _exists(usual):
+        return usual
+    if not (home := writable_cache()):
+        raise UserError("Data sets have nowhere to go. Set CRFBENCH_DATA to a folder that you can write to.")
+    return home
 
 
 def missing_files(name: str) -> list[str]:
-    return [file for file in pinned()[name].files if not (data_home() / name / file).exists()]
+    return [file for file in pinned()[name].files if not _exists(data_home() / name / file)]
+
+
+def _exists(path: Path) -> bool:
+    return os.access(path, os.F_OK)  # `Path.exists` raises below a folder that is closed to the user.
 
 
 def fetch(name: str) -> Path:
@@ -79,7 +89,7 @@ def _download(name: str, missing: list[str]) -> None:
                 cause = type(error).__name__ if response is None else f"HTTP {response.status_code}"
                 raise UserError(
                     f"Cannot download {name} ({cause}). Check the network, or get {', '.join(missing[done:])} "
-                    f"from {address}/ and put them in {folder}."
+                    f"from {address}/ and put them in {folder}. CRFBENCH_DATA names another folder."
                 ) from error
             except ValueError as error:
                 raise UserError(

@@ -78,3 +78,19 @@ def test_a_damaged_file_is_named_and_left_alone(home, server):
     with pytest.raises(UserError, match=r"toy\.bin is damaged"):
         download.fetch("toy")
     assert (file.read_bytes(), len(server.asked)) == (b"edited", 1)
+
+
+def test_without_a_home_a_download_goes_to_the_temporary_folder(home, server, homeless, monkeypatch):
+    monkeypatch.delenv("CRFBENCH_DATA")
+    assert download.fetch("toy").parent.parent == homeless
+
+
+def test_a_download_with_nowhere_to_go_names_the_mend(home, server, homeless, monkeypatch):
+    monkeypatch.setenv("CRFBENCH_DATA", str(home / "file"))
+    with pytest.raises(UserError, match=r"lacks toy\.bin: set CRFBENCH_DATA"):
+        download.fetch("toy")
+    monkeypatch.delenv("CRFBENCH_DATA")
+    monkeypatch.setattr("tempfile.tempdir", str(home / "file"))
+    with pytest.raises(UserError, match="Set CRFBENCH_DATA"):
+        download.fetch("toy")
+    assert not server.asked

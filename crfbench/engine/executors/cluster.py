@@ -17,7 +17,9 @@ try:
     import dask
     import distributed
 except ImportError as error:
-    raise UserError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from error
+    raise UserError(
+        "--scheduler needs Dask, here and on each worker. Run: pip install distributed"
+    ) from error
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT = "60s"
