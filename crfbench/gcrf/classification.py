@@ -15,12 +15,13 @@ from crfbench.gcrf.bound import FINE_TOLERANCE, Bound
 from crfbench.gcrf.clustering import CLUSTERERS, Clusterer
 from crfbench.gcrf.coordinates import Scale
 from crfbench.gcrf.fast import GROUPS, coarsest_bound, instance_membership, representative_xi
-from crfbench.gcrf.field import Weights, evaluate
+from crfbench.gcrf.field import Likelihood, Weights, evaluate
 from crfbench.gcrf.inputs import Graphs, Problem, labelled_problem, per_output, reject
 from crfbench.gcrf.logistic import bernoulli_likelihood, expected_sigmoid
+from crfbench.gcrf.pairwise import Pairwise
 from crfbench.gcrf.search import ROUGH_TOLERANCE, Search
 
-METHODS = ("nb", "b", "fast")
+METHODS = ("nb", "b", "fast", "pairwise")
 
 SCALE_CAP = 1e4
 """The largest Σα. The latent variance is then at most 5e-5, so that `b` predicts as `nb` does."""
@@ -37,7 +38,9 @@ class GCRFBC(FieldModel):
     Args:
         method: `nb` puts μ in place of z and maximises the likelihood. `b` integrates over z and maximises
             the Jaakkola-Jordan bound. `fast` is `b` with a looser bound that clusters make cheaper.
-        scale: Hold Σα at this value. By default `b` and `fast` learn it. It has no effect on `nb`.
+            `pairwise` fits the model of `b` by the exact probabilities of pairs of labels. Unlike the
+            bounds, it does not inflate Σα.
+        scale: Hold Σα at this value. By default it is learned. It has no effect on `nb`.
         clusterer: For `fast`: `kmeans`, `minibatch-kmeans`, `gmm`, or `gmm-prob` for soft membership.
         clusters: For `fast`, the most clusters to form.
         group: For `fast`: `instance` shares a covariance within a cluster of instances, and `cell` shares
@@ -45,7 +48,7 @@ class GCRFBC(FieldModel):
         random_state: The clusterer's seed. None stands for 0.
 
     Attributes:
-        capped_: Whether Σα was free and rose to `SCALE_CAP`, where `b` has become `nb`.
+        capped_: Whether Σα was free and rose to `SCALE_CAP`, where the model has become `nb`.
 
     The shapes are those of `GCRF`. R holds logits, and Y holds 0, 1, or NaN for an unknown label.
     """
@@ -63,9 +66,9 @@ class GCRFBC(FieldModel):
         problem = labelled_problem(R, Y, S, null, binary=True)
         free = self.scale is None and self.method != "nb"
         search = Search(problem, FREE_SCALE if free else Scale.held(float(self.scale or 1)))
-        if self.method == "nb":
-            search.approach(bernoulli_likelihood)
-            search.maximise(bernoulli_likelihood)
+        if likelihood := self._exact_likelihood():
+            search.approach(likelihood)
+            search.maximise(likelihood)
         else:
             self._maximise_bound(problem, search)
         self._keep(search)
@@ -106,7 +109,11 @@ class GCRFBC(FieldModel):
             wrong = ~np.isfinite(bound.xi) | (bound.xi < 0)
             reject("xi", bound.xi, wrong, "it must be finite and not negative")
         self._cluster(bound, problem, batches, weights)
-        return evaluate(bernoulli_likelihood if self.method == "nb" else bound, batches, weights)[0]
+        return evaluate(self._exact_likelihood() or bound, batches, weights)[0]
+
+    def _exact_likelihood(self) -> Likelihood | None:
+        """None for the methods that maximise a bound."""
+        return {"nb": bernoulli_likelihood, "pairwise": Pairwise()}.get(self.method)
 
     def _maximise_bound(self, problem: Problem, search: Search) -> None:
         """Maximise the cheapest bound first. `fast` forms its clusters at that maximum, and holds them."""

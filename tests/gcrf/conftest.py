@@ -26,15 +26,17 @@ class Drawn:
             yield row, kept, covariance @ (2 * self.R[row, kept] @ self.alpha), covariance
 
 
-def draw_problem(seed=0, rows=12, outputs=4, predictors=2, graphs=2, own_graphs=False, null=0.0, unknown=0.0):
+def draw_problem(
+    seed=0, rows=12, outputs=4, predictors=2, graphs=2, own_graphs=False, null=0.0, unknown=0.0, scale=1.0
+):
     rng = np.random.default_rng(seed)
     halves = rng.random((rows, graphs, outputs, outputs) if own_graphs else (graphs, outputs, outputs)) ** 3
     drawn = Drawn(
         R=rng.normal(0, 1.5, (rows, outputs, 1)) + rng.normal(0, 1.5, (rows, outputs, predictors)),
         S=halves + halves.mT,
         null=rng.random((rows, outputs)) < null,
-        alpha=rng.uniform(0.1, 0.4, predictors),
-        beta=rng.uniform(0.2, 0.8, graphs) / outputs,
+        alpha=scale * rng.uniform(0.1, 0.4, predictors),
+        beta=scale * rng.uniform(0.2, 0.8, graphs) / outputs,
         targets=np.zeros((rows, outputs)),
         labels=np.zeros((rows, outputs)),
     )

@@ -11,12 +11,12 @@ from scipy.optimize import minimize
 from sklearn.metrics import roc_auc_score
 
 from crfbench.gcrf import GCRF, GCRFBC
-from crfbench.gcrf.classification import SCALE_CAP
+from crfbench.gcrf.classification import METHODS, SCALE_CAP
 from crfbench.gcrf.clustering import CLUSTERERS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-CLASSIFIERS = [{"method": "nb"}, {"method": "b"}, {"method": "fast"}, {"method": "fast", "group": "cell"}]
+CLASSIFIERS = [*({"method": method} for method in METHODS), {"method": "fast", "group": "cell"}]
 each_classifier = pytest.mark.parametrize("settings", CLASSIFIERS, ids=str)
 
 
@@ -24,7 +24,7 @@ def weights_of(model):
     return np.concatenate([model.alpha_, model.beta_])
 
 
-@pytest.mark.parametrize("method", ["regression", "nb", "b"])
+@pytest.mark.parametrize("method", ["regression", "nb", "b", "pairwise"])
 def test_scipy_finds_no_better_weights(drawn, method):
     regression = method == "regression"
     kind, settings = (GCRF, {}) if regression else (GCRFBC, {"method": method, "scale": 0.5})

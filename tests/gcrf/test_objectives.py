@@ -17,6 +17,7 @@ from crfbench.gcrf.coordinates import Coordinates, Scale
 from crfbench.gcrf.field import Weights, evaluate
 from crfbench.gcrf.inputs import labelled_problem
 from crfbench.gcrf.logistic import bernoulli_likelihood, expected_sigmoid
+from crfbench.gcrf.pairwise import Pairwise
 from crfbench.gcrf.regression import gaussian_likelihood
 
 
@@ -64,6 +65,21 @@ def test_predictions_are_the_marginals_of_the_field(drawn):
         np.testing.assert_array_equal(classifier.predict(**inputs), expected > 0.5)
 
 
+def test_predictions_given_known_targets_are_the_conditionals(drawn):
+    known = np.where(np.random.default_rng(0).random(drawn.null.shape) < 0.5, drawn.targets, np.nan)
+    known[:3], known[3:6] = np.nan, 1.0
+    means, deviations = GCRF.from_weights(drawn.alpha, drawn.beta).predict(
+        drawn.R, drawn.S, null=drawn.null, known=known, return_std=True
+    )
+    assert np.isnan(means[drawn.null]).all()
+    for row, kept, mean, covariance in drawn.instances():
+        seen = ~np.isnan(known[row, kept])
+        gain = covariance[:, seen] @ np.linalg.inv(covariance[np.ix_(seen, seen)])
+        np.testing.assert_allclose(means[row, kept], mean + gain @ (known[row, kept] - mean)[seen])
+        variances = np.diag(covariance - gain @ covariance[seen])
+        np.testing.assert_allclose(deviations[row, kept] ** 2, variances, atol=1e-12)
+
+
 def test_regression_objective_is_the_density_of_the_known_targets(drawn):
     expected = sum(
         multivariate_normal(mean, covariance).logpdf(drawn.targets[row, seen])
@@ -109,6 +125,8 @@ def test_bound_becomes_nb_at_a_huge_scale(drawn):
 def likelihood_named(name, shape):
     if name in ("gaussian", "nb"):
         return gaussian_likelihood if name == "gaussian" else bernoulli_likelihood
+    if name == "pairwise":
+        return Pairwise()
     rng = np.random.default_rng(0)
     bound = Bound(rng.uniform(0.1, 3, shape) if name == "held xi" else None, FINE_TOLERANCE)
     if name == "hard clusters":
@@ -118,7 +136,9 @@ def likelihood_named(name, shape):
     return bound
 
 
-@pytest.mark.parametrize("name", ["gaussian", "nb", "b", "held xi", "hard clusters", "soft clusters"])
+@pytest.mark.parametrize(
+    "name", ["gaussian", "nb", "pairwise", "b", "held xi", "hard clusters", "soft clusters"]
+)
 def test_gradient_matches_central_differences(drawn, name):
     binary = name != "gaussian"
     targets = drawn.labels if binary else drawn.targets
@@ -233,7 +253,7 @@ def test_chunk_sizes_change_no_result(drawn, monkeypatch, limits):
     def results():
         model = GCRF.from_weights(drawn.alpha, drawn.beta)
         density = model.objective(drawn.R, drawn.targets, drawn.S, null=drawn.null)
-        bounds = [objective(drawn, method=method) for method in ("nb", "b")]
+        bounds = [objective(drawn, method=method) for method in ("nb", "b", "pairwise")]
         return [density, *bounds, *model.predict(drawn.R, drawn.S, null=drawn.null).ravel()]
 
     expected = results()
