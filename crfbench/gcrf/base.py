@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crfbench.errors import UserError
-from crfbench.gcrf.field import Weights, marginals
-from crfbench.gcrf.inputs import Graphs, Problem, as_floats, reject, unlabelled_problem
+from crfbench.gcrf.arrays import as_floats, reject
+from crfbench.gcrf.field import Weights
+from crfbench.gcrf.inputs import Problem
 from crfbench.gcrf.search import Search
+from crfbench.gcrf.solvers import solver_for
 
 
 class FieldModel:
@@ -59,9 +61,8 @@ class FieldModel:
             raise UserError(f"S holds {graphs} graphs, but beta has {len(self.beta_)} weights.")
         return Weights(self.alpha_, self.beta_)
 
-    def _marginals(self, R: ArrayLike, S: Graphs, null: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-        problem = unlabelled_problem(R, S, null)
-        return marginals(problem, self._weights_for(problem))
+    def _moments(self, problem: Problem, *, variances: bool) -> tuple[np.ndarray, np.ndarray]:
+        return solver_for(problem).moments(problem, self._weights_for(problem), variances)
 
 
 def _checked(name: str, weights: ArrayLike) -> np.ndarray:

@@ -5,7 +5,8 @@ from math import ceil
 
 import numpy as np
 
-from crfbench.gcrf.inputs import Problem, chunks
+from crfbench.gcrf.arrays import chunks
+from crfbench.gcrf.inputs import Problem
 
 BATCH_CELLS = 2**15
 """The instances of one graph are cut into runs of about this many cells, so that the work stays in cache."""
@@ -83,13 +84,27 @@ def split(problem: Problem, *, by_known: bool = False) -> list[Batch]:
     ]
 
 
+def mean_degrees(batches: list[Batch]) -> np.ndarray:
+    """Each graph's mean weighted degree, as (L,)."""
+    outputs = batches[0].present.shape[1]
+    traces = sum(
+        batch.laplacian_products(np.tile(np.eye(outputs), (len(batch.rows), 1, 1))) * batch.rows.shape[1]
+        for batch in batches
+    )
+    return np.asarray(traces) / sum(batch.known.size for batch in batches)
+
+
+def patterns(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct rows of `flags`. Returns each row's number, and how often each number occurs."""
+    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
+    return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True, return_counts=True)[1:]
+
+
 def _equal_rows(flags: np.ndarray, outputs: int) -> list[np.ndarray]:
     """For each n, the positions (G, n) of the rows of `flags` whose pattern occurs n times."""
     if not flags.any():
         return [np.arange(len(flags))[None]]
-    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
-    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
-    _, pattern, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    pattern, counts = patterns(flags)
     counts[counts * outputs**2 < RARE_PATTERN_ENTRIES] = 1
     order = np.argsort(pattern, kind="stable")
     frequency = counts[pattern[order]]

@@ -2,24 +2,27 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from crfbench.errors import UserError, unknown
+from crfbench.gcrf.arrays import reject
 from crfbench.gcrf.base import FieldModel
-from crfbench.gcrf.batches import Batch, split
+from crfbench.gcrf.batches import Batch
 from crfbench.gcrf.bound import FINE_TOLERANCE, Bound
 from crfbench.gcrf.clustering import CLUSTERERS, Clusterer
 from crfbench.gcrf.coordinates import Scale
 from crfbench.gcrf.fast import GROUPS, coarsest_bound, instance_membership, representative_xi
-from crfbench.gcrf.field import Likelihood, Weights, evaluate
-from crfbench.gcrf.inputs import Graphs, Problem, labelled_problem, per_output, reject
-from crfbench.gcrf.logistic import bernoulli_likelihood, expected_sigmoid
+from crfbench.gcrf.field import Weights
+from crfbench.gcrf.inputs import Problem, labelled_problem, per_output, unlabelled_problem
+from crfbench.gcrf.logistic import expected_sigmoid
 from crfbench.gcrf.pairwise import Pairwise
 from crfbench.gcrf.search import ROUGH_TOLERANCE, Search
+from crfbench.gcrf.similarities import Graphs
+from crfbench.gcrf.solvers import Solver, solver_for
 
 METHODS = ("nb", "b", "fast", "pairwise")
 
@@ -63,10 +66,10 @@ class GCRFBC(FieldModel):
     def fit(self, R: ArrayLike, Y: ArrayLike, S: Graphs = None, *, null: ArrayLike | None = None) -> Self:
         """Learn α and β."""
         self._check_settings()
-        problem = labelled_problem(R, Y, S, null, binary=True)
+        problem = labelled_problem(R, Y, S, null, binary=True, dense=self.method != "nb")
         free = self.scale is None and self.method != "nb"
         search = Search(problem, FREE_SCALE if free else Scale.held(float(self.scale or 1)))
-        if likelihood := self._exact_likelihood():
+        if likelihood := self._exact_likelihood(search.solver):
             search.approach(likelihood)
             search.maximise(likelihood)
         else:
@@ -78,12 +81,12 @@ class GCRFBC(FieldModel):
     def predict_proba(self, R: ArrayLike, S: Graphs = None, *, null: ArrayLike | None = None) -> np.ndarray:
         """P(y_i = 1) for every output, as (M, N), with NaN at null outputs."""
         self._check_settings()
-        mean, variance = self._marginals(R, S, null)
+        mean, variance = self._moments(unlabelled_problem(R, S, null), variances=self.method != "nb")
         return expit(mean) if self.method == "nb" else expected_sigmoid(mean, variance)
 
     def predict(self, R: ArrayLike, S: Graphs = None, *, null: ArrayLike | None = None) -> np.ndarray:
         """The likelier value of every label, as (M, N) integers, with 0 at null outputs."""
-        return (self._marginals(R, S, null)[0] > 0).astype(int)
+        return (self._moments(unlabelled_problem(R, S, null), variances=False)[0] > 0).astype(int)
 
     def objective(
         self,
@@ -99,8 +102,9 @@ class GCRFBC(FieldModel):
         For `b`, `xi` (M, N) gives the bound at those variational parameters in place of the best ones.
         """
         self._check_settings()
-        problem = labelled_problem(R, Y, S, null, binary=True)
-        weights, batches = self._weights_for(problem), split(problem)
+        problem = labelled_problem(R, Y, S, null, binary=True, dense=self.method != "nb")
+        solver = solver_for(problem)
+        weights, batches = self._weights_for(problem), solver.split(problem)
         bound = Bound(tolerance=FINE_TOLERANCE)
         if xi is not None:
             if self.method != "b":
@@ -109,11 +113,11 @@ class GCRFBC(FieldModel):
             wrong = ~np.isfinite(bound.xi) | (bound.xi < 0)
             reject("xi", bound.xi, wrong, "it must be finite and not negative")
         self._cluster(bound, problem, batches, weights)
-        return evaluate(self._exact_likelihood() or bound, batches, weights)[0]
+        return solver.evaluate(self._exact_likelihood(solver) or bound, batches, weights)[0]
 
-    def _exact_likelihood(self) -> Likelihood | None:
+    def _exact_likelihood(self, solver: Solver) -> Any:
         """None for the methods that maximise a bound."""
-        return {"nb": bernoulli_likelihood, "pairwise": Pairwise()}.get(self.method)
+        return {"nb": solver.bernoulli_likelihood, "pairwise": Pairwise()}.get(self.method)
 
     def _maximise_bound(self, problem: Problem, search: Search) -> None:
         """Maximise the cheapest bound first. `fast` forms its clusters at that maximum, and holds them."""

@@ -14,6 +14,8 @@ LANES = 32
 LARGEST_FOR_LANES = 64
 """Beyond this order the lanes overflow the cache, and LAPACK is faster."""
 
+SINGULAR = "The precision matrix is singular: beta is too large beside alpha."
+
 
 class Inverses(NamedTuple):
     """What the models need of n inverses for each of G matrices. The inverses themselves are never held."""
@@ -40,7 +42,7 @@ def invert(
     method = _invert_in_lanes if side_by_side else _invert_in_turn
     method(np.ascontiguousarray(matrices), added, counts, diagonals, pivots, total)
     if not pivots.min() > 0:
-        raise FitError("The precision matrix is singular: beta is too large beside alpha.")
+        raise FitError(SINGULAR)
     return Inverses(diagonals, total, float((counts.ravel() @ np.log(pivots).reshape(counts.size, -1)).sum()))
 
 

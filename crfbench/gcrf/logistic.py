@@ -14,13 +14,18 @@ def log_normaliser(magnitude: np.ndarray) -> np.ndarray:
     return magnitude / 2 + np.log(1 + np.exp(-np.minimum(magnitude, 50)))
 
 
-def bernoulli_likelihood(field: Field) -> Score:
-    """The log-likelihood of GCRFBCnb, in which P(y_i = 1) = σ(μ_i)."""
-    known, mean = field.batch.known, field.mean
-    centred = field.batch.targets - known / 2
+def bernoulli_terms(labels: np.ndarray, known: np.ndarray, mean: np.ndarray) -> tuple[float, np.ndarray]:
+    """Σ log P(y_i) over the known labels where P(y_i = 1) = σ(μ_i), and its derivatives with respect to μ."""
+    centred = labels - known / 2
     value = np.vdot(centred, mean) - np.vdot(known, log_normaliser(np.abs(mean)))
-    by_linear = (centred - known * np.tanh(mean / 2) / 2) @ field.covariance
-    return Score(value, by_linear, -by_linear.mT @ mean)
+    return value, centred - known * np.tanh(mean / 2) / 2
+
+
+def bernoulli_likelihood(field: Field) -> Score:
+    """The log-likelihood of GCRFBCnb."""
+    value, by_mean = bernoulli_terms(field.batch.targets, field.batch.known, field.mean)
+    by_linear = by_mean @ field.covariance
+    return Score(value, by_linear, -by_linear.mT @ field.mean)
 
 
 def expected_sigmoid(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -47,14 +47,15 @@ class Pairwise:
         margins = signs * field.mean
         odds = batch.known * np.exp(-margins.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
         by_mean, by_covariance = np.zeros(odds.shape), np.zeros(covariance.shape)
-        value = _score(self.pairs(batch), covariance, signs, odds, by_mean, by_covariance)
+        weights = self.pairs(batch)
+        value = _score(np.argwhere(weights), weights, covariance, signs, odds, by_mean, by_covariance)
         value += np.minimum(margins + LARGEST_LOGIT, 0).sum()  # Beyond the cut, log σ is linear.
         by_linear = by_mean @ covariance
         return Score(value, by_linear, -by_linear.mT @ field.mean - covariance @ by_covariance @ covariance)
 
 
 def pair_weights(batch: Batch) -> np.ndarray:
-    """(G, N, N): the factor of log P(y_i, y_j) off the diagonal, and that of log P(y_i) on it."""
+    """(G, N, N): the factor of log P(y_i, y_j) under the diagonal, and that of log P(y_i) on it."""
     outputs = batch.present.shape[1]
     similarity = np.zeros((len(batch.rows), outputs, outputs))
     for unit in np.eye(batch.graphs.shape[1]):
@@ -73,11 +74,12 @@ def pair_weights(batch: Batch) -> np.ndarray:
     shares = paired / np.maximum(paired.sum(axis=2, keepdims=True), 1)
     weights = shares + shares.mT
     np.einsum("gii->gi", weights)[:] = 1 - weights.sum(axis=2)
-    return weights
+    return np.tril(weights)
 
 
 @kernel
 def _score(
+    pairs: np.ndarray,
     weights: np.ndarray,
     covariance: np.ndarray,
     signs: np.ndarray,
@@ -92,9 +94,7 @@ def _score(
     """
     value = 0.0
     grid = np.empty((4, (2 * MOST_STEPS + 1) ** 2))
-    for graph, i, j in np.argwhere(weights):
-        if j > i:
-            continue
+    for graph, i, j in pairs:
         weight, moments, is_pair = weights[graph, i, j], covariance[graph], i != j
         size = _fill_grid(grid, moments[i, i], is_pair * moments[i, j], is_pair * moments[j, j])
         for row in range(odds.shape[1]):
@@ -140,17 +140,21 @@ def _fill_grid(grid: np.ndarray, variance_i: float, covariance: float, variance_
     rest = np.sqrt(max(variance_j - slope**2, 0.0))
     outer, outer_masses = _rule(max(deviation, slope))
     inner, inner_masses = _rule(rest)
-    own = np.exp(np.clip(rest * inner, -LARGEST_OFFSET, LARGEST_OFFSET))
+    own = [_growth(rest * node) for node in inner]
     size = 0
     for a, node in enumerate(outer):
-        first = np.exp(min(max(deviation * node, -LARGEST_OFFSET), LARGEST_OFFSET))
-        shared = np.exp(min(max(slope * node, -LARGEST_OFFSET), LARGEST_OFFSET))
+        first, shared = _growth(deviation * node), _growth(slope * node)
         for b in range(len(inner)):
             if node**2 + inner[b] ** 2 <= (REACH + GAUSSIAN_STEP / 2) ** 2:
                 grid[0, size], grid[1, size] = outer_masses[a] * inner_masses[b], first
                 grid[2, size], grid[3, size] = own[b] * shared, own[b] / shared
                 size += 1
     return size
+
+
+@kernel
+def _growth(offset: float) -> float:
+    return np.exp(min(max(offset, -LARGEST_OFFSET), LARGEST_OFFSET))
 
 
 @kernel

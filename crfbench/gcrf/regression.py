@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crfbench.gcrf.base import FieldModel
-from crfbench.gcrf.batches import split
 from crfbench.gcrf.coordinates import Scale
-from crfbench.gcrf.field import Field, Score, Weights, evaluate, marginals
-from crfbench.gcrf.inputs import Graphs, Problem, labelled_problem, unlabelled_problem, with_targets
-from crfbench.gcrf.linalg import invert
+from crfbench.gcrf.inputs import Problem, labelled_problem, unlabelled_problem, with_targets
 from crfbench.gcrf.search import Search
+from crfbench.gcrf.similarities import Graphs
+from crfbench.gcrf.solvers import solver_for
 
 SCALE_RANGE = 1e16
 """How far Σα may move from its first estimate. This binds only where the targets are fitted exactly."""
@@ -35,8 +34,8 @@ class GCRF(FieldModel):
         """Learn α and β."""
         problem = labelled_problem(R, Y, S, null, binary=False)
         search = Search(problem, _scale(problem), by_known=True)
-        search.approach(gaussian_likelihood)
-        search.maximise(gaussian_likelihood)
+        search.approach(search.solver.gaussian_likelihood)
+        search.maximise(search.solver.gaussian_likelihood)
         self._keep(search)
         return self
 
@@ -57,8 +56,7 @@ class GCRF(FieldModel):
         problem = unlabelled_problem(R, S, null)
         if known is not None:
             problem = with_targets(problem, "known", known, binary=False)
-        moments = marginals if known is None else conditionals
-        mean, variance = moments(problem, self._weights_for(problem))
+        mean, variance = self._moments(problem, variances=return_std)
         return (mean, np.sqrt(variance)) if return_std else mean
 
     def predict_std(
@@ -72,49 +70,8 @@ class GCRF(FieldModel):
     ) -> float:
         """The log-likelihood of the known targets at this model's weights, summed over instances."""
         problem = labelled_problem(R, Y, S, null, binary=False)
-        return evaluate(gaussian_likelihood, split(problem, by_known=True), self._weights_for(problem))[0]
-
-
-def condition(field: Field) -> tuple[np.ndarray, np.ndarray, float]:
-    """The field given its known targets, where the instances of one graph all know the same outputs.
-
-    With u the unknown outputs and o the others, V_uu = Q_uu⁻¹ and (m − μ)_u = −V_uu·Q_uo·(y − μ)_o.
-
-    Returns:
-        m − μ as (G, n, N); V as (G, N, N), zero outside u; and log|Q_uu| summed over G.
-    """
-    known = field.batch.known[:, :1]
-    residual = (field.batch.targets - field.mean) * known
-    if known.all():
-        return residual, np.zeros(field.precision.shape), 0.0
-    block = (1 - known).mT * (1 - known)
-    padded = invert(field.precision * block, added=known)
-    covariance = padded.total * block
-    return residual - residual @ field.precision @ covariance, covariance, padded.log_determinant
-
-
-def conditionals(problem: Problem, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of every output given the known targets, each (M, N), with NaN at null outputs."""
-    mean, variance = np.empty(problem.null.shape), np.empty(problem.null.shape)
-    for batch in split(problem, by_known=True):
-        field = Field(batch, weights)
-        shift, covariance, _ = condition(field)
-        mean[batch.rows] = np.where(batch.known, batch.targets, field.mean + shift)
-        variance[batch.rows] = np.einsum("gii->gi", covariance)[:, None]
-    mean[problem.null] = variance[problem.null] = np.nan
-    return mean, variance
-
-
-def gaussian_likelihood(field: Field) -> Score:
-    """log N(y_o; μ_o, Σ_oo) = ½·(log|Q| − log|Q_uu| − (m − μ)ᵀQ(m − μ) − |o|·log 2π)."""
-    shift, covariance, log_determinant = condition(field)
-    instances = shift.shape[1]
-    value = (
-        instances * (field.log_determinant - log_determinant)
-        - np.vdot(shift @ field.precision, shift)
-        - field.batch.known.sum() * np.log(2 * np.pi)
-    )
-    return field.score_posterior(value / 2, shift, instances * covariance)
+        solver, weights = solver_for(problem), self._weights_for(problem)
+        return solver.evaluate(solver.gaussian_likelihood, solver.split(problem, by_known=True), weights)[0]
 
 
 def _scale(problem: Problem) -> Scale:

@@ -1,12 +1,15 @@
 """The search for the α and β that maximise a likelihood."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from crfbench.gcrf.batches import Batch, split
 from crfbench.gcrf.coordinates import Coordinates, Scale
-from crfbench.gcrf.field import Likelihood, Weights, evaluate
+from crfbench.gcrf.field import Weights
 from crfbench.gcrf.inputs import Problem
 from crfbench.gcrf.optimise import Minimiser
+from crfbench.gcrf.solvers import solver_for
 
 TOLERANCE = 1e-9
 """The gain per known target that is not worth another step."""
@@ -28,10 +31,14 @@ class Search:
     """
 
     def __init__(self, problem: Problem, scale: Scale, *, by_known: bool = False) -> None:
-        self.batches = split(problem, by_known=by_known)
+        self.solver = solver = solver_for(problem)
+        self.batches, self.cells = solver.split(problem, by_known=by_known), problem.known.sum()
         sample = _sample(problem)
-        self.sample = split(sample, by_known=by_known) if sample else []
-        self.space = space = Coordinates(problem.predictions.shape[2], _mean_degrees(self.batches), scale)
+        self.sample = (solver.split(sample, by_known=by_known), sample.known.sum()) if sample else None
+        degrees = solver.mean_degrees(self.batches)
+        self.space = space = Coordinates(
+            problem.predictions.shape[2], np.where(degrees > 0, degrees, 1), scale
+        )
         self.minimiser = Minimiser(space.start, space.first_hessian(), space.lower, space.upper)
         self.objective, self.converged = -np.inf, False
 
@@ -40,20 +47,22 @@ class Search:
         """The best weights so far."""
         return self.space.weights(self.minimiser.position)
 
-    def approach(self, likelihood: Likelihood) -> None:
+    def approach(self, likelihood: Callable[[Any], Any]) -> None:
         """Move near the maximum of `likelihood` cheaply, where the problem is large enough to sample."""
         if self.sample:
-            self._climb(likelihood, self.sample, ROUGH_TOLERANCE)
+            self._climb(likelihood, *self.sample, ROUGH_TOLERANCE)
 
-    def maximise(self, likelihood: Likelihood, tolerance: float = TOLERANCE) -> None:
+    def maximise(self, likelihood: Callable[[Any], Any], tolerance: float = TOLERANCE) -> None:
         """Move to the maximum of `likelihood`."""
-        self._climb(likelihood, self.batches, tolerance)
+        self._climb(likelihood, self.batches, self.cells, tolerance)
 
-    def _climb(self, likelihood: Likelihood, batches: list[Batch], tolerance: float) -> None:
-        space, cells = self.space, sum(batch.known.sum() for batch in batches)
+    def _climb(
+        self, likelihood: Callable[[Any], Any], batches: list[Any], cells: int, tolerance: float
+    ) -> None:
+        space = self.space
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, by_weights = evaluate(likelihood, batches, space.weights(point))
+            value, by_weights = self.solver.evaluate(likelihood, batches, space.weights(point))
             penalty, by_penalty = space.spring(point)
             return penalty - value / cells, by_penalty - space.gradient(point, by_weights) / cells
 
@@ -67,14 +76,3 @@ def _sample(problem: Problem) -> Problem | None:
     rows = np.flatnonzero(known.any(axis=1))
     stride = min(known.sum() // SAMPLE_CELLS, len(rows) // 100, 32)
     return problem.take(rows[::stride]) if stride >= 4 else None
-
-
-def _mean_degrees(batches: list[Batch]) -> np.ndarray:
-    """Each graph's mean weighted degree, as (L,); 1 for a graph without edges."""
-    outputs = batches[0].present.shape[1]
-    traces = sum(
-        batch.laplacian_products(np.tile(np.eye(outputs), (len(batch.rows), 1, 1))) * batch.rows.shape[1]
-        for batch in batches
-    )
-    degrees = np.asarray(traces) / sum(batch.known.size for batch in batches)
-    return np.where(degrees > 0, degrees, 1)

@@ -186,7 +186,7 @@ def test_running_out_of_steps_is_reported(draw, monkeypatch):
 
 @pytest.mark.parametrize("null", [0, 0.2])
 def test_memory_stays_under_one_matrix_per_instance(draw, monkeypatch, null):
-    monkeypatch.setattr("crfbench.gcrf.inputs.CHUNK_ENTRIES", 2**14)
+    monkeypatch.setattr("crfbench.gcrf.arrays.CHUNK_ENTRIES", 2**14)
     drawn = draw(rows=200, outputs=80, null=null)
     model = GCRFBC.from_weights(drawn.alpha, drawn.beta)
     tracemalloc.start()

@@ -15,10 +15,10 @@ from crfbench.gcrf.bound import FINE_TOLERANCE, Bound
 from crfbench.gcrf.clustering import hard_membership
 from crfbench.gcrf.coordinates import Coordinates, Scale
 from crfbench.gcrf.field import Weights, evaluate
+from crfbench.gcrf.gaussian import gaussian_likelihood
 from crfbench.gcrf.inputs import labelled_problem
 from crfbench.gcrf.logistic import bernoulli_likelihood, expected_sigmoid
 from crfbench.gcrf.pairwise import Pairwise
-from crfbench.gcrf.regression import gaussian_likelihood
 
 
 def bound_at(xi, labels, mean, covariance):
@@ -241,8 +241,8 @@ def test_one_cluster_matches_the_bound_with_one_covariance(draw):
 @pytest.mark.parametrize(
     "limits",
     [
-        {"inputs.CHUNK_ENTRIES": 1},
-        {"inputs.CHUNK_ENTRIES": 50},
+        {"arrays.CHUNK_ENTRIES": 1},
+        {"arrays.CHUNK_ENTRIES": 50},
         {"batches.BATCH_CELLS": 28, "batches.INSTANCES_PER_OUTPUT": 0},
         {"batches.RARE_PATTERN_ENTRIES": 10**6},
         {"linalg.LARGEST_FOR_LANES": 0},

@@ -59,8 +59,8 @@ def test_objective_becomes_nb_at_a_huge_scale(drawn, logits):
 
 def test_a_complete_graph_gives_few_pairs_and_no_hub():
     (batch,) = split(unlabelled_problem(np.zeros((1, 100, 1)), np.ones((1, 100, 100)), None))
-    paired = (pair_weights(batch)[0] != 0) & ~np.eye(100, dtype=bool)
-    assert (paired.sum(axis=1) == 2 * PARTNERS).all()
+    paired = np.tril(pair_weights(batch)[0], -1) != 0
+    assert (paired.sum(axis=0) + paired.sum(axis=1) == 2 * PARTNERS).all()
 
 
 @pytest.mark.parametrize("own_graphs", [False, True])
