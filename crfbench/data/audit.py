@@ -73,13 +73,15 @@ def _about_targets(table: Table) -> Iterator[str]:
 
 
 def _gaps(features: Matrix, names: Sequence[str]) -> Iterator[str]:
-    cells = sparse.coo_array(features)
-    counts = np.bincount(cells.col[np.isnan(cells.data)], minlength=len(names))
+    if isinstance(features, np.ndarray):
+        counts = np.isnan(features).sum(axis=0)
+    else:
+        counts = np.bincount(features.indices[np.isnan(features.data)], minlength=len(names))
     if counts.any():
         most = names[int(counts.argmax())]
         yield (
             f"Missing values (empty, NA, ? and the like) are imputed from training rows. "
-            f"'{most}' has most: about {counts.max() / cells.shape[0]:.0%}."
+            f"'{most}' has most: about {counts.max() / features.shape[0]:.0%}."
         )
 
 

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import groupby, islice
 from unicodedata import normalize
 
@@ -40,13 +41,14 @@ def choose_inputs(relation: Relation, taken: Collection[str]) -> tuple[tuple[Inp
             if inputs[-1].kind != "number":
                 noted["Read as nominal" if column.levels else "Read as dates, in seconds"].append(column.name)
     notes = [f"{what}: {listing(names)}." for what, names in noted.items()]
-    return tuple(inputs), notes + [note for column in inputs for note in twins(column.name, column.levels)]
+    nominal = (column for column in inputs if column.levels)
+    return tuple(inputs), notes + [note for column in nominal for note in twins(column.name, column.levels)]
 
 
 def _input(column: Column) -> Input:
     if column.kind == "date":
         return Input(name=column.name, kind="date")
-    if are_truths(column.levels):
+    if not column.levels or are_truths(column.levels):
         return Input(name=column.name)
     return Input(name=column.name, kind="nominal", levels=column.levels)
 
@@ -144,15 +146,19 @@ def _converted(relation: Relation, name: str, wanted: Input) -> tuple[Matrix, li
         codes, unseen = recode(relation, name, wanted.levels)
         if (count := len(wanted.levels)) <= 2:
             return np.where(codes < 0, np.nan, codes)[:, None], unseen
-        # A missing value is missing in every level's column.
         require_memory(32 * count * (codes < 0).sum(), f"Encoding '{name}'", "Leave it out with --ignore.")
-        patterns = sparse.vstack([sparse.eye_array(count), np.full((1, count), np.nan)], format="csr")
-        return patterns[codes], unseen
+        return _one_hot(count)[codes], unseen
     require_sound(relation, name)
     if "date" in (wanted.kind, relation.column(name).kind):
         first = int(np.isnan(relation.numbers(name)).argmin())
         raise relation.refusal(name, first, f"and was a {wanted.kind} in training.")
     return as_numbers(relation, name, "a number, as it was in training.")[:, None], []
+
+
+@cache
+def _one_hot(levels: int) -> sparse.csr_array:
+    """A row for each level, and a last one for a missing value, which is missing in every level's column."""
+    return sparse.vstack([sparse.eye_array(levels), np.full((1, levels), np.nan)], format="csr")
 
 
 def filled(features: Matrix) -> Matrix:
@@ -161,8 +167,10 @@ def filled(features: Matrix) -> Matrix:
     if sparse.issparse(values):
         np.nan_to_num(values.data, copy=False)
         return values
-    known = np.maximum(1, (~np.isnan(values)).sum(axis=0))
-    return np.nan_to_num(values - np.nansum(values, axis=0) / known)
+    values[missing := np.isnan(values)] = 0
+    values -= values.sum(axis=0) / np.maximum(1, len(values) - missing.sum(axis=0))
+    values[missing] = 0
+    return values
 
 
 def side_by_side(blocks: Sequence[Matrix]) -> Matrix:

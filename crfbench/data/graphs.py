@@ -12,6 +12,7 @@ from crfbench.schema import Schema
 
 _SPARSE_BELOW = 0.5
 _VALIDATES_ONE_IN = 5
+_VALUES_AT_ONCE = 2**18
 
 
 def make_graph(
@@ -80,10 +81,13 @@ def _standard_features(name: str, features: Matrix, allow_missing: bool) -> Matr
     with np.errstate(over="ignore"):
         features = features.astype(np.float32, copy=False)
     values = features if isinstance(features, np.ndarray) else features.data
-    if bad := np.count_nonzero(np.isinf(values) if allow_missing else ~np.isfinite(values)):
+    slabs = np.array_split(values, min(nodes, values.size // _VALUES_AT_ONCE) + 1)
+    if bad := sum(
+        np.count_nonzero(np.isinf(slab) if allow_missing else ~np.isfinite(slab)) for slab in slabs
+    ):
         kinds = "beyond float32" if allow_missing else "NaN, infinite or beyond float32"
         raise UserError(f"{name} has {bad:,} feature values that are {kinds}.")
-    if np.count_nonzero(values) >= _SPARSE_BELOW * nodes * columns:
+    if sum(np.count_nonzero(slab != 0) for slab in slabs) >= _SPARSE_BELOW * nodes * columns:
         return np.ascontiguousarray(dense(features))
     compact = sparse.csr_array(features)
     compact.sum_duplicates()
@@ -110,23 +114,48 @@ def undirected(
     name: str, edges: np.ndarray, weights: np.ndarray | None, nodes: int
 ) -> tuple[sparse.csr_array, tuple[str, ...]]:
     """Merge the listings of each pair of nodes into one edge with the largest of their weights."""
-    if (outside := edges[(edges < 0) | (edges >= nodes)]).size:
+    if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
+        outside = edges[(edges < 0) | (edges >= nodes)]
         raise UserError(f"An edge of {name} names node {outside[0]}, but the nodes are 0 to {nodes - 1}.")
-    with np.errstate(over="ignore"):
-        weights = np.ones(edges.shape[1], np.float32) if weights is None else weights.astype(np.float32)
-    if (bad := weights[~np.isfinite(weights) | (weights < 0)]).size:
-        raise UserError(f"An edge of {name} has the weight {bad[0]}. A weight is finite and not negative.")
-    kept = (edges[0] != edges[1]) & (weights > 0)
-    pairs = np.minimum(*edges)[kept].astype(np.int64) * nodes + np.maximum(*edges)[kept].astype(np.int64)
-    order = np.argsort(pairs)
-    firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-    ends = tuple(end.astype(np.int32) for end in np.divmod(pairs[order[firsts]], nodes))
-    upper = sparse.csr_array((np.maximum.reduceat(weights[kept][order], firsts), ends), shape=(nodes, nodes))
+    kept = edges[0] != edges[1]
+    if weights is not None:
+        weights = _standard_weights(name, weights)
+        kept &= weights > 0
+    upper, listed = _upper_triangle(edges, weights, kept, nodes), np.count_nonzero(kept)
     counts = {
-        "repeated or reversed edges merged": len(pairs) - len(firsts),
-        "self-loops or edges of weight 0 dropped": len(kept) - len(pairs),
+        "repeated or reversed edges merged": listed - upper.nnz,
+        "self-loops or edges of weight 0 dropped": len(kept) - listed,
     }
     return upper + upper.T, tuple(f"{count:,} {what}." for what, count in counts.items() if count)
+
+
+def _standard_weights(name: str, weights: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        weights = weights.astype(np.float32)
+    if (bad := weights[~np.isfinite(weights) | (weights < 0)]).size:
+        raise UserError(f"An edge of {name} has the weight {bad[0]}. A weight is finite and not negative.")
+    return weights
+
+
+def _upper_triangle(
+    edges: np.ndarray, weights: np.ndarray | None, kept: np.ndarray, nodes: int
+) -> sparse.csr_array:
+    """Each pair is one number, with its lower node in the high half, so that one sort puts it in its row."""
+    pairs = np.minimum(*edges)[kept].astype(np.int64)
+    pairs <<= 32
+    pairs |= np.maximum(*edges)[kept].astype(np.int32, copy=False)
+    if weights is not None:
+        weights = weights[kept][np.argsort(pairs)]
+    pairs.sort()
+    is_first = np.ones(len(pairs), dtype=bool)
+    is_first[1:] = pairs[1:] != pairs[:-1]
+    pairs = pairs[is_first]
+    starts = np.searchsorted(pairs, np.arange(nodes + 1, dtype=np.int64) << 32).astype(np.int32)
+    if weights is None:
+        weights = np.ones(len(pairs), np.float32)
+    else:
+        weights = np.maximum.reduceat(weights, np.flatnonzero(is_first))
+    return sparse.csr_array((weights, pairs.astype(np.int32), starts), shape=(nodes, nodes))
 
 
 def _partition(name: str, parts: Sequence[np.ndarray], labels: np.ndarray) -> Partition:

@@ -11,6 +11,9 @@ from crfbench.problem import Graph, Matrix, dense
 
 _DIGIT_NEIGHBOURS = 10
 _DISTANCES_AT_ONCE = 2**22
+_FEW_DIMENSIONS = 8  # Beyond about this many, a tree is slower than comparing every pair.
+_GROUPS_PER_NEIGHBOUR = 32
+_ROUNDING = 1e-12
 
 
 def nearest_neighbour_edges(features: Matrix, neighbours: int) -> np.ndarray:
@@ -18,16 +21,38 @@ def nearest_neighbour_edges(features: Matrix, neighbours: int) -> np.ndarray:
     count = features.shape[0]
     require_memory(100 * count * neighbours, f"--knn {neighbours}", "Ask for fewer neighbours.")
     points = features.astype(np.float64)
-    squares, step = (points * points).sum(axis=1), max(1, _DISTANCES_AT_ONCE // count)
-    others = []
+    halves, step = (points * points).sum(axis=1) / 2, max(1, _DISTANCES_AT_ONCE // count)
+    others, is_settled = np.empty((count, neighbours), np.int64), np.zeros(count, dtype=bool)
+    if isinstance(points, np.ndarray) and count > step and points.shape[1] <= _FEW_DIMENSIONS:
+        others, is_settled = _by_tree(points, neighbours, tolerance=_ROUNDING * halves.max())
     for start in range(0, count, step):
-        distances = squares - 2 * dense(points[start : start + step] @ points.T)  # less each row's own square
-        np.fill_diagonal(distances[:, start:], np.inf)
-        radius = np.partition(distances, neighbours - 1, axis=1)[:, [neighbours - 1]]
-        inside, tied = distances < radius, distances == radius
-        room = neighbours - inside.sum(axis=1, keepdims=True)
-        others.append(np.nonzero(inside | (tied & (tied.cumsum(axis=1) <= room)))[1])
-    return np.stack([np.repeat(np.arange(count), neighbours), np.concatenate(others)])
+        if not is_settled[rows := slice(start, start + step)].all():
+            products = dense(points[rows] @ points.T)
+            distances = np.subtract(halves, products, out=products)  # half the square, less the row's own
+            np.fill_diagonal(distances[:, start:], np.inf)
+            others[rows] = _smallest(distances, neighbours)
+    return np.stack([np.repeat(np.arange(count), neighbours), np.sort(others).ravel()])
+
+
+def _by_tree(points: np.ndarray, neighbours: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest others, and whether the next is so much further that no tie can change them."""
+    from scipy.spatial import KDTree
+
+    distances, found = KDTree(points).query(points, neighbours + 2)
+    is_settled = distances[:, -1] ** 2 - distances[:, -2] ** 2 > tolerance
+    itself_last = np.argsort(found[:, :-1] == np.arange(len(points))[:, None], axis=1, kind="stable")
+    return np.take_along_axis(found, itself_last[:, :-1], axis=1), is_settled
+
+
+def _smallest(distances: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` least values. The minima of groups of columns rule out nearly all."""
+    rows, width = distances.shape
+    groups = min(width, _GROUPS_PER_NEIGHBOUR * count)
+    minima = distances[:, : width - width % groups].reshape(rows, -1, groups).min(axis=1)
+    bound = np.partition(minima, count - 1, axis=1)[:, [count - 1]]
+    row, column = np.divmod(np.flatnonzero(distances <= bound), width)
+    ranked = column[np.lexsort((distances[row, column], row))]
+    return ranked[np.searchsorted(row, np.arange(rows))[:, None] + np.arange(count)]
 
 
 def on_one_scale(features: Matrix) -> Matrix:

@@ -29,18 +29,25 @@ class BlockModel(Spec):
         return self
 
     def generate(self, name: str) -> Graph:
-        require_memory(self.nodes * (10 * self.features + 50 * self.degree), f"Generating {name}")
+        require_memory(self.nodes * (4 * self.features + 30 * self.degree + 50), f"Generating {name}")
         generator = np.random.default_rng(self.seed)
         labels = np.arange(self.nodes) % self.classes
+        edges = self._edges(labels, generator)
+        return make_graph(name, self._features(generator), edges, labels)
 
+    def _edges(self, labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         count = round(self.nodes * self.degree / 2)
-        source = generator.integers(self.nodes, size=count)
+        source = generator.integers(self.nodes, size=count, dtype=np.int32)
         leaves = generator.random(count) >= self.homophily
-        target_class = (source + leaves * generator.integers(1, self.classes, count)) % self.classes
-        target = target_class + self.classes * generator.integers(np.bincount(labels)[target_class])
+        shift = generator.integers(1, self.classes, count, dtype=np.int32)
+        target_class = (source + leaves * shift) % self.classes
+        member = generator.integers(np.bincount(labels).astype(np.int32)[target_class], dtype=np.int32)
+        return np.stack([source, target_class + self.classes * member])
 
+    def _features(self, generator: np.random.Generator) -> np.ndarray:
         means = generator.standard_normal((self.classes, self.features), dtype=np.float32)
         means *= self.signal / np.linalg.norm(means, axis=1, keepdims=True)
         features = generator.standard_normal((self.nodes, self.features), dtype=np.float32)
-        features += means[labels]
-        return make_graph(name, features, np.stack([source, target]), labels)
+        for label, mean in enumerate(means):
+            features[label :: self.classes] += mean
+        return features

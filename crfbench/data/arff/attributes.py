@@ -5,8 +5,6 @@ import re
 from collections import Counter
 from datetime import UTC, datetime
 
-import numpy as np
-
 from crfbench.data.arff.tokens import Malformed, excerpt, unquoted
 from crfbench.data.relation import Column, as_number
 
@@ -29,10 +27,6 @@ class Attribute:
 
     def read(self, token: str) -> float:
         return math.nan if token == "?" else self._convert(unquoted(token))
-
-    def from_numbers(self, numbers: np.ndarray) -> np.ndarray | None:
-        """What `read` gives for a whole column that is spelt as numbers. None if that needs a closer look."""
-        return None if np.isinf(numbers).any() else numbers
 
     def _convert(self, text: str) -> float:
         if (number := as_number(text)) is None or math.isinf(number):
@@ -59,11 +53,6 @@ class Nominal(Attribute):
     def column(self) -> Column:
         return Column(self.name, "nominal", tuple(self.codes))
 
-    def from_numbers(self, numbers: np.ndarray) -> np.ndarray | None:
-        distinct, places = np.unique(numbers, return_inverse=True)
-        codes = [self.by_number.get(number) for number in distinct.tolist()]
-        return None if None in codes else np.array(codes)[places]
-
     def _convert(self, text: str) -> float:
         code = self.codes[text] if text in self.codes else self.by_number.get(as_number(text))
         if code is None:
@@ -81,9 +70,6 @@ class String(Attribute):
     def column(self) -> Column:
         return Column(self.name, "string", tuple(self.codes))
 
-    def from_numbers(self, numbers: np.ndarray) -> None:
-        return None
-
     def _convert(self, text: str) -> float:
         return self.codes.setdefault(text, len(self.codes))
 
@@ -98,9 +84,6 @@ class Date(Attribute):
 
     def column(self) -> Column:
         return Column(self.name, "date")
-
-    def from_numbers(self, numbers: np.ndarray) -> None:
-        return None
 
     def _convert(self, text: str) -> float:
         try:

@@ -1,7 +1,9 @@
 """From the text of an ARFF file to a relation, in one pass."""
 
+import re
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,9 @@ from crfbench.data.text import read_text
 from crfbench.errors import UserError
 from crfbench.problem import Matrix
 
+_MISSING = re.compile(r"\?(?<![^,\s]\?)(?=\s*(?:,|$))")
+_NAN = "+nAn"  # NumPy reads this as a number, and no file spells a level so.
+
 
 def read_arff(path: Path) -> Relation:
     return parse_arff(read_text(path), str(path))
@@ -24,7 +29,7 @@ def parse_arff(text: str, source: str) -> Relation:
     lines = _Lines(text)
     try:
         title, attributes = _header(lines)
-        values = _plain_numbers(lines.remaining(), attributes)
+        values = _plain_rows(lines.remaining(), attributes)
         if values is None:
             values = _rows(lines, attributes)
     except Malformed as error:
@@ -71,22 +76,26 @@ def _header(lines: _Lines) -> tuple[str, list[Attribute]]:
     raise Malformed("The file ends with no @data line.")
 
 
-def _plain_numbers(lines: list[str], attributes: Sequence[Attribute]) -> np.ndarray | None:
-    """Read rows of nothing but numbers at NumPy's speed. Anything else, right or wrong, gives None."""
-    rows = [line for line in lines if line.strip() and not line.lstrip().startswith("%")]
+def _plain_rows(lines: list[str], attributes: Sequence[Attribute]) -> np.ndarray | None:
+    """Read rows of one value between commas at NumPy's speed. Anything else, right or wrong, gives None."""
+    rows = [_MISSING.sub(_NAN, line) for line in lines if line.strip() and not line.lstrip().startswith("%")]
     if not rows:
         return None
+    converters = {
+        place: cache(partial(_field, attribute))
+        for place, attribute in enumerate(attributes)
+        if type(attribute) is not Attribute
+    }
     try:
-        values = np.loadtxt(rows, delimiter=",", comments="%", ndmin=2)
-    except ValueError:
+        values = np.loadtxt(rows, delimiter=",", comments="%", ndmin=2, converters=converters)
+    except ValueError:  # which NumPy makes of any converter's error
         return None
-    if values.shape[1] != len(attributes):
-        return None
-    for numbers, attribute in zip(values.T, attributes, strict=True):
-        if (column := attribute.from_numbers(numbers)) is None:
-            return None
-        numbers[:] = column
-    return values
+    return values if values.shape[1] == len(attributes) and not np.isinf(values).any() else None
+
+
+def _field(attribute: Attribute, text: str) -> float:
+    (token,) = tokens(text)
+    return attribute.read("?" if token == _NAN else token)
 
 
 def _rows(lines: _Lines, attributes: Sequence[Attribute]) -> Matrix:

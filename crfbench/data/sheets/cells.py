@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from crfbench.data.relation import Column, Fault, Kind, Relation, tidy
 from crfbench.data.sheets import dates, numbers
-from crfbench.data.sheets.sheet import Sheet, as_text, is_text
+from crfbench.data.sheets.sheet import Sheet, as_text, is_ascii, is_text, matching
 from crfbench.errors import UserError
 from crfbench.limits import MAX_LEVELS, MAX_ROWS, require_memory, require_within
 
@@ -29,11 +29,12 @@ def typed(sheet: Sheet, missing: Sequence[str] = ()) -> Relation:
     require_memory(16 * rows * width, f"Reading {sheet.source}")
     _refuse_totals(sheet)
     values, columns = np.empty((rows, width), order="F"), []
-    for place, name in enumerate(sheet.cells.column_names):
-        column, values[:, place] = _typed(sheet, name, missing)
-        if (infinite := np.isinf(values[:, place])).any():
-            column = replace(column, fault=Fault(int(infinite.argmax()), "which is not finite"))
+    for place, (name, cells) in enumerate(zip(sheet.cells.column_names, sheet.cells.columns, strict=True)):
+        column, values[:, place] = _typed(sheet, name, cells, missing)
         columns.append(column)
+    for place in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
+        fault = Fault(int(np.isinf(values[:, place]).argmax()), "which is not finite")
+        columns[place] = replace(columns[place], fault=fault)
     return Relation(
         sheet.source,
         tuple(columns),
@@ -52,8 +53,9 @@ def _refuse_totals(sheet: Sheet) -> None:
             raise UserError(f"{sheet.source}, {sheet.locate(len(first) - 1)}: Remove this row of totals.")
 
 
-def _typed(sheet: Sheet, name: str, missing: Sequence[str]) -> _Typed:
-    cells = sheet.cells[name]
+def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: Sequence[str]) -> _Typed:
+    if pa.types.is_float64(cells.type):
+        return Column(name), cells.to_numpy()
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type) or pa.types.is_null(cells.type):
         return Column(name), cells.cast(pa.float64(), safe=False).to_numpy()
     if pa.types.is_date(cells.type):
@@ -102,7 +104,7 @@ def _as_numbers(words: _Words, sheet: Sheet) -> _Typed | None:
     if (unread := np.isnan(best)).any():
         # A stray word is a slip, unless it is a level such as `5+`, or one of many codes such as `A/5 21`.
         few = len(best) < min(_FEW_LEVELS, words.known) and (np.floor(best) == best)[~unread].all()
-        dressed = np.asarray(pc.match_substring_regex(words.distinct, _DRESSED_NUMBER))
+        dressed = matching(words.distinct, _DRESSED_NUMBER)
         if few or (unread & ~dressed).sum() > _FEW_LEVELS or not words.mostly(~unread | dressed):
             return None
         return words.faulty(unread, "which is not a plain number like the rest of the column")
@@ -128,10 +130,12 @@ def _as_dates(words: _Words) -> _Typed | None:
 
 def _as_levels(words: _Words) -> _Typed:
     """Text is nominal if its values recur, and else free."""
-    spellings = [tidy(word) for word in words.distinct.to_pylist()]
-    places = {level: place for place, level in enumerate(sorted(set(spellings)))}
+    spellings = words.distinct
+    if not is_ascii(spellings):
+        spellings = pa.array(map(tidy, spellings.to_pylist()))
+    levels = pc.unique(spellings).sort()
     is_free = (
-        len(places) > min(MAX_LEVELS, max(_FEW_LEVELS, words.known // 2)) or len(places) == words.known > 2
+        len(levels) > min(MAX_LEVELS, max(_FEW_LEVELS, words.known // 2)) or len(levels) == words.known > 2
     )
-    codes = np.array([places[spelling] for spelling in spellings], dtype=float)
-    return words.meaning("string" if is_free else "nominal", codes, tuple(places))
+    codes = pc.index_in(spellings, levels).to_numpy()
+    return words.meaning("string" if is_free else "nominal", codes, tuple(levels.to_pylist()))

@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from crfbench.data.sheets.sheet import matching
 
 _DAYS = (
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}",
@@ -18,7 +19,7 @@ _DATE = rf"(?i)^({'|'.join(_DAYS)})(,?[ T]\d{{1,2}}:\d.*)?$"
 
 
 def look_like_dates(words: pa.Array) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(words, _DATE))
+    return matching(words, _DATE)
 
 
 def readings(words: pa.Array, example: str) -> list[np.ndarray]:

@@ -234,7 +234,7 @@ def _regularity(sample: list[_Record]) -> float:
 def _are_amounts(cells: list[str], decimal: str) -> bool:
     """Numbers that do not look like ids, whose spelling would be asked for."""
     known = [cell for cell in cells if cell not in MISSING]
-    if all(cell.strip().isdigit() for cell in known) and len(set(known)) == len(known):
+    if len(distinct := set(known)) == len(known) and all(cell.strip().isdigit() for cell in known):
         return False
     other = "," if decimal == "." else "."
-    return all(other not in cell and as_number(cell.replace(",", ".")) is not None for cell in known)
+    return all(other not in cell and as_number(cell.replace(",", ".")) is not None for cell in distinct)

@@ -7,8 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from crfbench.data.sheets.sheet import is_ascii, matching
+
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null")
 
+_ONE_DIGIT = str.maketrans("23456789", "11111111")
 _GROUPING = {".": "[, '’]", ",": "[. '’]"}
 
 
@@ -23,7 +26,8 @@ _NUMBER = {decimal: re.compile(_pattern(decimal)) for decimal in _GROUPING}
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells prove, if they prove just one. `1,5` proves the comma; `1,500` nothing."""
     proven = set()
-    for cell in {cell for cell in cells if "." in cell or "," in cell}:
+    shapes = "\0".join(cells).translate(_ONE_DIGIT).split("\0")  # far fewer than the cells
+    for cell in {shape for shape in set(shapes) if "." in shape or "," in shape}:
         fitting = [decimal for decimal, number in _NUMBER.items() if number.match(cell.strip())]
         proven.update(fitting if len(fitting) == 1 else [])
     return proven.pop() if len(proven) == 1 else None
@@ -31,7 +35,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def readings(words: pa.Array) -> dict[str, np.ndarray]:
     """What the words mean under each decimal mark, with NaN for one that is then no number."""
-    if not pc.all(pc.string_is_ascii(words)).as_py():
+    if not is_ascii(words):
         words = pc.replace_substring(pc.utf8_normalize(words, "NFKC"), "−", "-")
     if pc.all(pc.ascii_is_decimal(words)).as_py():
         return dict.fromkeys(_GROUPING, np.asarray(words.cast(pa.float64())))
@@ -39,6 +43,8 @@ def readings(words: pa.Array) -> dict[str, np.ndarray]:
 
 
 def _read(words: pa.Array, decimal: str) -> np.ndarray:
-    numbers = pc.if_else(pc.match_substring_regex(words, _pattern(decimal)), words, "nan")
+    if not (fitting := matching(words, _NUMBER[decimal].pattern)).any():
+        return np.full(len(words), np.nan)
+    numbers = pc.if_else(fitting, words, "nan")
     plain = pc.replace_substring(pc.replace_substring_regex(numbers, _GROUPING[decimal], ""), decimal, ".")
     return np.asarray(plain.cast(pa.float64()))

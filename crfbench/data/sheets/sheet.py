@@ -1,5 +1,6 @@
 """Named columns of cells, as every reader of a grid returns them."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from crfbench.limits import MAX_COLUMNS, require_within
 
 UNNAMED = "Unnamed: "
 """With its position, the name of a column that has none. It is the one that pandas gives."""
+
+_FEW_WORDS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,17 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     except pa.ArrowException:  # lists, records and raw bytes
         text = _spelled(column.to_pylist())
     return pc.utf8_trim_whitespace(text).fill_null("")
+
+
+def matching(words: pa.Array, pattern: str) -> np.ndarray:
+    """Which words fit a regular expression. Arrow compiles it anew each time, which a wide table would feel."""
+    if len(words) > _FEW_WORDS:
+        return np.asarray(pc.match_substring_regex(words, pattern))
+    return np.array([bool(re.search(pattern, word, re.ASCII)) for word in words.to_pylist()], dtype=bool)
+
+
+def is_ascii(words: pa.Array) -> bool:
+    return pc.all(pc.string_is_ascii(words)).as_py()
 
 
 def as_column(cells: Any) -> pa.ChunkedArray:
