@@ -197,6 +197,29 @@ suites:
       - {name: stack, grid: {calibrate: [false, true], inner_folds: [3, 5]}}
       - {name: gcrfbc-nb, grid: {graphs: [chi2, predictions, chi2+information+agreement+predictions]}}
 
+  defaults-joint:
+    description: The base predictors, calibration, factors and shrinkage of gcrfbc-joint
+    data: [{source: yeast, split: public}, {source: scene, split: public}, {source: emotions, split: public},
+           {source: medical, split: public}, {source: cal500, split: random}]
+    models:
+      - kernel-ridge
+      - name: stack
+        grid:
+          estimators: [logreg-l2+logreg-l1+nn+rf, logreg-l2+logreg-l1+nn+rf+kernel-ridge]
+          calibrate: [true, label]
+      - {name: gcrfbc-joint, grid: {shrinkage: [0.5, 2, 8]}}
+      - {name: gcrfbc-joint, grid: {factors: [4, 32]}}
+
+  defaults-label-peers:
+    description: The defaults of hgb, chain and logreg-known
+    data: [yeast, scene, emotions]
+    split: public
+    models:
+      - {name: hgb, grid: {leaves: [6, 16], step: [0.025, 0.05]}}
+      - {name: hgb, set: {rounds: 100, step: 0.1, leaves: 31, min_leaf: 20, max_features: 1, bins: 255}}
+      - {name: chain, grid: {l2: [auto, 0.01, 0.1, 1]}}
+      - {name: logreg-known, grid: {l2: [auto]}}
+
   defaults-target-stack:
     description: The defaults of smoothing, graphs and inner_folds for real targets
     data: [wq, enb, oes10, gcrf-sample]

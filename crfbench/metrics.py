@@ -1,12 +1,13 @@
 """Scores of predictions. A score that the data leaves undefined is None."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 _SMALLEST_PROBABILITY = 1e-15
 _CALIBRATION_BINS = 15
+_MASKS = 10
 _NORMAL_QUANTILE_975 = 1.959963984540054
 
 
@@ -40,22 +41,56 @@ def classification(labels: np.ndarray, probabilities: np.ndarray) -> Scores:
     return Scores(values, {"balanced_accuracy": int((~present).sum()), "f1_macro": int((~involved).sum())})
 
 
-def multilabel(labels: np.ndarray, probabilities: np.ndarray) -> Scores:
-    """Score (rows, labels) probabilities. A NaN label is unknown, and counts for nothing."""
+def multilabel(
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    label_sets: np.ndarray | None = None,
+    given: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Scores:
+    """Score (rows, labels) probabilities. A NaN label is unknown, and counts for nothing.
+
+    Args:
+        label_sets: The model's choice of a whole set for each row, if not the labels over 0.5.
+        given: The probabilities when some labels are known and the rest are NaN, if the model can use them.
+    """
     known, positive, chosen = ~np.isnan(labels), labels == 1, probabilities > 0.5
-    right = chosen == positive
+    right, whole = chosen == positive, (chosen if label_sets is None else label_sets) == positive
     auc_macro, without_auc = _macro(auc, positive, probabilities, known)
+    auc_conditional, without_conditional = _conditional_auc(labels, given or (lambda _: probabilities))
     f1_macro, without_f1 = _macro(f1, positive, chosen, known)
     values = {
         "auc_macro": auc_macro,
         "auc_micro": auc(positive[known], probabilities[known]),
+        "auc_conditional": auc_conditional,
         "f1_macro": f1_macro,
         "f1_micro": f1(positive[known], chosen[known]),
         "hamming_accuracy": float(right[known].mean()),
-        "subset_accuracy": float((right | ~known).all(axis=1)[known.any(axis=1)].mean()),
+        "subset_accuracy": float((whole | ~known).all(axis=1)[known.any(axis=1)].mean()),
         "log_loss": log_loss(np.where(positive, probabilities, 1 - probabilities)[known]),
     }
-    return Scores(values, {"auc_macro": without_auc, "f1_macro": without_f1})
+    left_out = {"auc_macro": without_auc, "auc_conditional": without_conditional, "f1_macro": without_f1}
+    return Scores(values, left_out)
+
+
+def _conditional_auc(
+    labels: np.ndarray, given: Callable[[np.ndarray], np.ndarray]
+) -> tuple[float | None, int]:
+    """Macro AUC on the cells that each mask hides, averaged; and the most labels that any mask left out."""
+    known, positive = ~np.isnan(labels), labels == 1
+    outcomes = [
+        _macro(auc, positive, given(np.where(revealed, labels, np.nan)), known & ~revealed)
+        for revealed in revealed_halves(labels.shape)
+    ]
+    defined = [score for score, _ in outcomes if score is not None]
+    return float(np.mean(defined)) if defined else None, max(count for _, count in outcomes)
+
+
+def revealed_halves(shape: tuple[int, ...], seed: int = 0) -> Iterator[np.ndarray]:
+    """Ten masks of a random half of each row, rounded down. They come in opposite pairs, so no cell is missed."""
+    generator, half = np.random.default_rng(seed), shape[1] // 2
+    for _ in range(_MASKS // 2):
+        places = generator.random(shape).argsort(axis=1)
+        yield from (places < half, places >= shape[1] - half)
 
 
 def regression(targets: np.ndarray, predicted: np.ndarray, std: np.ndarray | None = None) -> Scores:

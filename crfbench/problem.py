@@ -13,6 +13,8 @@ from crfbench.schema import Schema
 from crfbench.spec import Runtime, SplitName, TaskName
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
+KeptScores: TypeAlias = dict[str, tuple[np.ndarray, float]]
+"""Arrays by name, each with the seconds that it took to make."""
 Result = TypeVar("Result")
 
 UNLABELLED = -1
@@ -179,6 +181,7 @@ class Training:
     Attributes:
         shared: work that the models of one job do once between them.
         gap: as `Split.gap`. Where it is set, a model's own folds keep time order too.
+        kept: where the model will not be saved, base predictors' scores on this split that outlive the job.
     """
 
     data: Any
@@ -188,6 +191,7 @@ class Training:
     runtime: Runtime
     shared: dict[Any, Any] = field(default_factory=dict)
     gap: int | None = None
+    kept: KeptScores | None = None
 
     def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
         """The result of `work`, done by the first model of the job that asks for this key."""
@@ -221,12 +225,21 @@ class Prediction:
         std: each target's standard deviation, where the model has one.
         null_probability: in the hybrid task, the chance that each target is null.
         saved_seconds: what the work that it reused from another model had cost.
+        given: where the model can use them, takes the outputs that are known, with NaN for the rest, and
+            predicts the same rows again. A known output comes back as it was given.
+        likeliest: where the model has a joint distribution of labels, finds each row's likeliest set.
     """
 
     values: np.ndarray
     std: np.ndarray | None = None
     null_probability: np.ndarray | None = None
     saved_seconds: float = 0.0
+    given: Callable[[np.ndarray], "Prediction"] | None = None
+    likeliest: Callable[[], np.ndarray] | None = None
+
+    def label_sets(self) -> np.ndarray:
+        """For labels, each row's likeliest set. Where they are independent, those that are likelier than not."""
+        return self.likeliest() if self.likeliest else self.values > 0.5
 
 
 class Model(Protocol):

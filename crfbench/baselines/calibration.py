@@ -6,22 +6,38 @@ A field's mean is a weighted average of them, so it cannot make up for one that 
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from crfbench.baselines.average import varying
+from crfbench.baselines.average import averages, varying
+
+_STIFFNESS = 30.0
+_LEVEL_STIFFNESS = 3.0
+_LEAST_SLOPE = 0.1
+_NEWTON_STEPS = 12
 
 
 class Calibration(NamedTuple):
-    """Platt scaling: for each of K predictors, one slope and one intercept that serve all labels."""
+    """Platt scaling: for each of K predictors, a slope and an intercept, as (K,) or for each label (N, K)."""
 
     slopes: np.ndarray
     intercepts: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, labels: np.ndarray) -> Self:
-        """From held-out logits (M, N, K) and labels (M, N), either of which may hold NaN."""
+    def fit(cls, scores: np.ndarray, labels: np.ndarray, by_label: bool = False) -> Self:
+        """From held-out logits (M, N, K) and labels (M, N), either of which may hold NaN.
+
+        A label's own line leaves the shared one only as far as its rows bear out.
+        """
         usable = ~np.isnan(labels) & ~np.isnan(scores).any(axis=2)
-        return cls(*np.transpose([_line(logits, labels[usable]) for logits in scores[usable].T]))
+        shared = cls(*np.transpose([_line(logits, labels[usable]) for logits in scores[usable].T]))
+        if not by_label:
+            return shared
+        lines = [
+            label_lines(logits, labels, _STIFFNESS) for logits in np.moveaxis(shared.apply(scores), 2, 0)
+        ]
+        slopes, intercepts = np.stack(lines, axis=2)
+        return cls(slopes * shared.slopes, slopes * shared.intercepts + intercepts)
 
     def apply(self, scores: np.ndarray) -> np.ndarray:
         return self.slopes * scores + self.intercepts
@@ -34,3 +50,24 @@ def _line(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
         if model.coef_.item() > 0:
             return model.coef_.item(), model.intercept_.item()
     return 1.0, 0.0
+
+
+def label_lines(logits: np.ndarray, labels: np.ndarray, stiffness: float) -> np.ndarray:
+    """(2, N): each label's slope, always positive, and its intercept, from (M, N) arrays that may hold NaN.
+
+    Newton's method, with Gaussian priors at the line that changes nothing. `stiffness` is the slope's precision.
+    """
+    known, centres = ~np.isnan(logits + labels), averages(logits)
+    logits, labels = np.where(known, logits - centres, 0), np.nan_to_num(labels)
+    slopes, levels = np.ones(len(centres)), centres
+    for _ in range(_NEWTON_STEPS):
+        chances = expit(slopes * logits + levels)
+        errors, weights = known * (chances - labels), known * chances * (1 - chances)
+        by_slope = (errors * logits).sum(axis=0) + stiffness * (slopes - 1)
+        by_level = errors.sum(axis=0) + _LEVEL_STIFFNESS * (levels - centres)
+        mixed, level_bend = (weights * logits).sum(axis=0), weights.sum(axis=0) + _LEVEL_STIFFNESS
+        slope_bend = (weights * logits**2).sum(axis=0) + stiffness - mixed**2 / level_bend
+        step = (by_slope - mixed / level_bend * by_level) / slope_bend
+        step = np.minimum(step.clip(-1, 1), np.minimum(slopes / 2, slopes - _LEAST_SLOPE))
+        slopes, levels = slopes - step, levels - ((by_level - mixed * step) / level_bend).clip(-1, 1)
+    return np.array([slopes, levels - slopes * centres])

@@ -1,6 +1,6 @@
 """The built-in base predictors by name: fitted once for all the models of a job, and each a model itself."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,14 +11,18 @@ from scipy.special import expit
 from crfbench import plugins
 from crfbench.baselines.folds import make_folds
 from crfbench.baselines.forest import Forest
+from crfbench.baselines.kept import KeptBase
+from crfbench.baselines.kernel import KernelRidge
 from crfbench.baselines.linear import Linear
+from crfbench.baselines.peers import Chain, boosting
 from crfbench.baselines.perceptron import Perceptron
 from crfbench.baselines.plugin import Adopted
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
-from crfbench.problem import Fit, Prediction, Result, Table, Training, hash_arrays
+from crfbench.hashing import hash_json
+from crfbench.problem import Fit, Matrix, Prediction, Result, Table, Training, hash_arrays
 from crfbench.settings import Configured, Settings
-from crfbench.settings.tables import ForestSettings, PerceptronSettings, StackSettings
+from crfbench.settings.tables import BoostingSettings, ForestSettings, PerceptronSettings, StackSettings
 from crfbench.stopwatch import timed
 
 
@@ -34,6 +38,12 @@ def make_predictor(name: str, settings: Settings, **context: Any) -> Predictor:
             return Perceptron(**{key: values[key] for key in PerceptronSettings.model_fields}, **context)
         case "rf":
             return Forest(**{key: values[key] for key in ForestSettings.model_fields}, **context)
+        case "kernel-ridge":
+            return KernelRidge(landmarks=values["landmarks"], **context)
+        case "chain":
+            return Chain(penalty=values["l2"], **context)
+        case "hgb":
+            return Adopted(estimator=boosting(BoostingSettings(**values)), **context)
     own = {} if isinstance(settings, StackSettings) else values  # in a stack, a plug-in keeps its defaults
     return Adopted(estimator=plugins.class_of(name)(**own), **context)
 
@@ -63,7 +73,8 @@ class Base:
     last: tuple[str, np.ndarray, float] | None = field(default=None, repr=False)
 
     @staticmethod
-    def fitted(name: str, settings: Settings, training: Training) -> "Base":
+    def fitted(name: str, settings: Settings, training: Training) -> "Base | KeptBase":
+        """A plug-in's scores are never kept, since nothing tells when all of its code is the same."""
         table: Table = training.data
         binary, ordered = table.task == "multilabel", training.gap is not None
         predictor = make_predictor(name, settings, binary=binary, seed=training.seed, ordered=ordered)
@@ -72,16 +83,27 @@ class Base:
             features, targets = table.features[training.train], table.targets[training.train]
             return Base(name, *_with_cost(predictor.fit, features, targets), table.feature_names)
 
-        return training.once((name, repr(predictor.get_params())), fit)
+        identity = name, repr(predictor.get_params())
+        if (kept := training.kept) is None or plugins.is_loaded(name):
+            return training.once(identity, fit)
+        return training.once(
+            identity, lambda: KeptBase(name, binary, fit, kept, hash_json([identity, table.hash]))
+        )
+
+    @property
+    def binary(self) -> bool:
+        return self.predictor.binary
+
+    @property
+    def converged(self) -> bool:
+        return self.predictor.converged_
 
     def held_out(self, training: Training, count: int) -> tuple[np.ndarray, float]:
         """Scores of the training rows from `count` inner folds, and the seconds that they took."""
 
         def score() -> np.ndarray:
             features, targets = training.data.features[training.train], training.data.targets[training.train]
-            folds = make_folds(
-                targets, count, training.seed, stratify=self.predictor.binary, gap=training.gap
-            )
+            folds = make_folds(targets, count, training.seed, stratify=self.binary, gap=training.gap)
             return self.predictor.held_out(features, targets, folds)
 
         return shared_work(training, (self, count), score)
@@ -96,15 +118,18 @@ class Base:
         key = hash_arrays(features)
         if self.last and self.last[0] == key:
             return Prediction(self.last[1].copy(), saved_seconds=self.last[2])
-        self.last = key, *_with_cost(self.predictor.predict, features)
+        self.last = key, *self.timed_scores(features)
         return Prediction(self.last[1].copy())
 
-    def notes(self) -> Iterator[str]:
-        if not self.predictor.converged_:
-            yield f"{self.name} stopped before it converged."
+    def timed_scores(self, features: Matrix) -> tuple[np.ndarray, float]:
+        return _with_cost(self.predictor.predict, features)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"last": None}
+
+
+def unconverged(*bases: Base | KeptBase) -> tuple[str, ...]:
+    return tuple(f"{base.name} stopped before it converged." for base in bases if not base.converged)
 
 
 class PlainModel(Configured):
@@ -115,8 +140,8 @@ class PlainModel(Configured):
 
     def fit(self, training: Training) -> Fit:
         self.base = Base.fitted(self.name, self.settings, training)
-        return Fit(notes=tuple(self.base.notes()), seconds={"fit": self.base.seconds})
+        return Fit(notes=unconverged(self.base), seconds={"fit": self.base.seconds})
 
     def predict(self, data: Table, rows: np.ndarray) -> Prediction:
         scores = self.base.predict(data, rows)
-        return replace(scores, values=expit(scores.values)) if self.base.predictor.binary else scores
+        return replace(scores, values=expit(scores.values)) if self.base.binary else scores

@@ -30,12 +30,16 @@ def predict(
     only: Annotated[
         list[str] | None, Option(metavar="ROLE", help=f"Rows of these roles: {', '.join(_ROLES)}.")
     ] = None,
+    use_known: Annotated[
+        bool, Option("--use-known", help="Predict each row's missing outputs given those that it has.")
+    ] = False,
 ) -> None:
     """Write a saved model's prediction for each row, with probabilities or an interval."""
     import numpy as np
 
     from crfbench.data.loading import read_columns
-    from crfbench.report.predictions import SUFFIXES, encode_frame, prediction_frame
+    from crfbench.problem import Table
+    from crfbench.report.predictions import SUFFIXES, encode_frame, on_known, prediction_frame
 
     suffix = output.suffix.lower() if output else ".csv"
     if suffix not in SUFFIXES:
@@ -52,9 +56,10 @@ def predict(
     for name, (_, true) in trained.data.schema.words.items():
         say(f"  '{name}_probability' is the chance of '{true}'.")
     kept = read_columns(trained.spec, keep) if keep else {}
-    content = encode_frame(
-        prediction_frame(trained.data, rows, roles[rows], trained.predict(rows), kept), suffix
-    )
+    prediction = trained.predict_given_known(rows) if use_known else trained.predict(rows)
+    if use_known and isinstance(trained.data, Table):
+        say(f"  {on_known(trained.data, rows)}")
+    content = encode_frame(prediction_frame(trained.data, rows, roles[rows], prediction, kept), suffix)
     if output:
         write_atomically(output, content)
         say(f"Wrote {len(rows):,} rows to {output}.")

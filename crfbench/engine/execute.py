@@ -11,7 +11,7 @@ from crfbench.data.copies import row_digests
 from crfbench.engine.jobs import Job
 from crfbench.engine.references import plugin_names
 from crfbench.errors import FitError, UserError
-from crfbench.problem import Dataset, Model, Partition, Table, Training
+from crfbench.problem import Dataset, KeptScores, Model, Partition, Table, Training
 from crfbench.registry import model_entry
 from crfbench.spec import Runtime
 from crfbench.stopwatch import timed
@@ -24,17 +24,26 @@ _REASON_LENGTH = 400
 
 
 def execute(job: Job) -> list[Record]:
-    return [record for _, record in fit_each(job)]
+    if job.cache is None or not isinstance(job.data, Table):
+        return [record for _, record in fit_each(job)]
+    kept = job.cache.load(job.scores_key)
+    before = len(kept)
+    records = [record for _, record in fit_each(job, kept)]
+    if len(kept) > before and not any(record.error for record in records):
+        job.cache.save(job.scores_key, kept)
+    return records
 
 
-def fit_each(job: Job) -> Iterator[tuple[Any, Record]]:
+def fit_each(job: Job, kept: KeptScores | None = None) -> Iterator[tuple[Any, Record]]:
     """Each fitted model with its record. One that raises is None with a failed record, and the others go on."""
     rows = job.split.rows
     visible = job.data.revealing(rows.visible)
     shared: dict[Any, Any] = {}
     for run in job.runs:
         runtime = Runtime(engine=run.engine, device=run.device, threads=run.threads)
-        training = Training(visible, rows.train, rows.validation, run.seed, runtime, shared, job.split.gap)
+        training = Training(
+            visible, rows.train, rows.validation, run.seed, runtime, shared, job.split.gap, kept
+        )
         try:
             outcome = _fit_and_score(job, run, training)
         except Exception as error:

@@ -3,28 +3,44 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from crfbench.engine.controls import with_matching_stacks
 from crfbench.engine.plan import Study
 from crfbench.engine.provenance import code_hash, hardware, library_versions
 from crfbench.engine.references import plugin_names
 from crfbench.errors import UserError
+from crfbench.hashing import hash_json
 from crfbench.limits import MAX_RUNS
 from crfbench.plugins import Plugin, plugin_of
 from crfbench.problem import Dataset, Split
 from crfbench.registry import TASKS, model_entry
 from crfbench.spec import ModelSpec, Runtime
 from crfbench.store.records import FORMAT, Record, Run, Tuning
+from crfbench.store.scores import ScoreCache
 from crfbench.tasks import task_of
+
+_SAME_FOR_EVERY_MODEL = {"task", "data_hash", "split_hash", "split_options", "seed", "threads", "versions"}
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs, the data included. Running one twice does no harm."""
+    """All that a worker needs, the data included. Running one twice does no harm.
+
+    Attributes:
+        cache: where its base predictors' scores are kept between commands. Without one, all are fitted.
+    """
 
     data: Dataset
     split: Split
     runs: tuple[Run, ...]
     keeps_curves: bool = False
     plugins: tuple[Plugin, ...] = ()
+    cache: ScoreCache | None = None
+
+    @property
+    def scores_key(self) -> str:
+        """All that can change a base predictor's scores, or their cost, but for its own settings."""
+        shared = self.runs[0].model_dump(include=_SAME_FOR_EVERY_MODEL)
+        return hash_json([shared, code_hash(self.data.task), hardware()])
 
     def one_by_one(self) -> list["Job"]:
         return [replace(self, runs=(run,)) for run in self.runs]
@@ -71,7 +87,10 @@ def jobs_of(data: Dataset, split: Split, runs: Iterable[Run], keeps_curves: bool
 
 
 def plan_jobs(studies: Sequence[Study], runtime: Runtime) -> Iterator[Job]:
-    specs = [[spec for variants in study.models for spec in variants.specs()] for study in studies]
+    specs = [
+        [spec for variants in with_matching_stacks(study.models) for spec in variants.specs()]
+        for study in studies
+    ]
     require_few_enough(
         sum(len(study.splits) * len(models) for study, models in zip(studies, specs, strict=True))
     )

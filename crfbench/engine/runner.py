@@ -8,6 +8,7 @@ from crfbench.engine.jobs import Job
 from crfbench.files import require_writable_folder
 from crfbench.store.folder import DamagedRecord, RecordFolder
 from crfbench.store.records import Record, Run
+from crfbench.store.scores import ScoreCache
 
 
 class Progress:
@@ -36,6 +37,8 @@ class Runner:
         if missing:
             require_writable_folder(self.folder.path, "Choose another --out.")
             self.progress.expect(sum(len(job.runs) for job in missing))
+        cache = ScoreCache(self.folder.path.absolute() / "cache", self.force)
+        missing = [replace(job, cache=cache) for job in missing]
         while missing:
             again: list[Job] = []
             for job, outcome in self.executor.map(missing):

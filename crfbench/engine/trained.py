@@ -116,6 +116,17 @@ class Trained:
         with threadpool_limits(self.record.threads):
             return self.model.predict(self.data.revealing(rows[:0]), rows)
 
+    def predict_given_known(self, rows: np.ndarray) -> Prediction:
+        """Each row's missing outputs, given those that the data holds for it."""
+        given = self.predict(rows).given
+        if given is None or isinstance(self.data, Graph):
+            raise UserError(
+                f"This {self.record.model} model has not learned to use known outputs. Leave out --use-known, "
+                "or train a new one: gcrfbc-joint for labels, or gcrf with a graph for the regression task."
+            )
+        with threadpool_limits(self.record.threads):
+            return given(self.data.targets[rows])
+
     def scored_rows(self) -> np.ndarray:
         """Its own test rows if the data is its own, and else every labelled row that it did not learn from."""
         unseen = np.setdiff1d(self.data.labelled, self.seen)

@@ -11,12 +11,16 @@ _ROUNDING = 1e-12
 
 
 def learn_graphs(names: Iterable[str], targets: np.ndarray, scores: np.ndarray) -> dict[str, np.ndarray]:
-    """Some of `GRAPHS`, each (N, N), from targets (M, N) and held-out base predictions (M, N, K).
+    """Some of `GRAPHS`, each (N, N), from targets (M, N) and held-out base predictions (M, N, K)."""
+    return {
+        name: learn_graph(name, scores.mean(axis=2) if name == "predictions" else targets) for name in names
+    }
 
-    An edge can only draw two outputs together, so a negative similarity gives none; nor does rounding error.
-    """
-    graphs = {name: GRAPHS[name](scores.mean(axis=2) if name == "predictions" else targets) for name in names}
-    return {name: np.where(graph > _ROUNDING, graph, 0) for name, graph in graphs.items()}
+
+def learn_graph(name: str, values: np.ndarray) -> np.ndarray:
+    """An edge can only draw two outputs together, so a negative similarity gives none; nor does rounding error."""
+    graph = GRAPHS[name](values)
+    return np.where(graph > _ROUNDING, graph, 0)
 
 
 def normalised(graph: np.ndarray) -> np.ndarray:

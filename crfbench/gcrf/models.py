@@ -10,9 +10,10 @@ import sklearn.cluster
 import sklearn.mixture  # noqa: F401
 
 from crfbench.baselines.calibration import Calibration
-from crfbench.baselines.plain import Base, shared_work
+from crfbench.baselines.plain import Base, shared_work, unconverged
 from crfbench.gcrf.graphs import learn_graphs
-from crfbench.gcrf.stacking import LabelStack, Stack, TargetStack, checked_structure
+from crfbench.gcrf.joint.stack import label_stack
+from crfbench.gcrf.stacking import Stack, TargetStack, checked_structure
 from crfbench.problem import Fit, Prediction, Table, Training
 from crfbench.settings import Configured
 from crfbench.settings.tables import (
@@ -23,7 +24,7 @@ from crfbench.settings.tables import (
 )
 from crfbench.stopwatch import timed
 
-_FIELD_SETTINGS = {"scale", "clusterer", "clusters", "group", "smoothing"}
+_FIELD_SETTINGS = {"scale", "clusterer", "clusters", "group", "factors", "shrinkage", "smoothing"}
 
 
 class StackedModel(Configured):
@@ -47,8 +48,9 @@ class StackedModel(Configured):
 
         calibration, graphs = None, dict[str, np.ndarray]()
         if isinstance(settings, LabelStackSettings) and settings.calibrate:
+            by_label = settings.calibrate == "label"
             calibration, cost = shared_work(
-                training, ("calibration", source), Calibration.fit, scores, targets
+                training, ("calibration", by_label, source), Calibration.fit, scores, targets, by_label
             )
             seconds["base"] += cost
         if isinstance(settings, LabelFieldSettings | TargetFieldSettings):
@@ -60,7 +62,7 @@ class StackedModel(Configured):
 
         with timed(seconds, "fit"):
             self.stack = self._unfitted(calibration, training.seed).fit(scores, targets, graphs, null)
-        notes = (*(note for base in self.bases for note in base.notes()), *self.stack.notes())
+        notes = (*unconverged(*self.bases), *self.stack.notes())
         return Fit(self.stack.learned(settings.estimators), notes, seconds=seconds)
 
     def predict(self, data: Table, rows: np.ndarray, null: np.ndarray | None = None) -> Prediction:
@@ -71,5 +73,5 @@ class StackedModel(Configured):
     def _unfitted(self, calibration: Calibration | None, seed: int) -> Stack:
         own: dict[str, Any] = self.settings.model_dump(include=_FIELD_SETTINGS)
         if isinstance(self.settings, LabelStackSettings):
-            return LabelStack(calibration, method=self.method, random_state=seed, **own)
+            return label_stack(calibration, self.method, seed, **own)
         return TargetStack(**own)

@@ -1,6 +1,7 @@
 """The field on top of base predictors, as both the benchmark's models and the estimators use it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from crfbench.gcrf.classification import GCRFBC
 from crfbench.gcrf.graphs import normalised
 from crfbench.gcrf.inputs import as_floats, unlabelled_problem
 from crfbench.gcrf.regression import GCRF
+from crfbench.gcrf.residuals import ResidualField
 from crfbench.problem import Prediction
 
 _SHOWN_DECIMALS = 6
@@ -53,6 +55,10 @@ class Stack:
         return dict(zip(names, ratios.round(_SHOWN_DECIMALS).tolist(), strict=True)) | {"scale": total}
 
     def notes(self) -> Iterator[str]:
+        return self.failures()
+
+    def failures(self) -> Iterator[str]:
+        """A sentence for each part of the fit that did not converge."""
         if not self.field.converged_:
             yield "The fit of alpha and beta did not converge."
 
@@ -94,6 +100,7 @@ class TargetStack(Stack):
     """
 
     field: GCRF
+    residuals: ResidualField | None = None
 
     def __init__(self, smoothing: float | None = None) -> None:
         self.field, self.edgeless, self.smoothing = GCRF(), GCRF(), smoothing
@@ -104,7 +111,10 @@ class TargetStack(Stack):
         start, pull = self._start_and_pull(standard, null)
         mean = self.centre + self.spread * (start + self.share * pull)
         std = self.spread * self.widths * self.field.predict_std(standard, self.graphs, null=null)
-        return Prediction(np.where(self.varying, mean, scores.mean(axis=2)), std)
+        mean = np.where(self.varying, mean, scores.mean(axis=2))
+        return Prediction(
+            mean, std, given=partial(self.residuals.given, mean, std) if self.residuals else None
+        )
 
     def learned(self, predictors: Sequence[str]) -> dict[str, float]:
         return super().learned(predictors) | ({"smoothing": self.share} if self.graphs else {})
@@ -122,6 +132,9 @@ class TargetStack(Stack):
         fitted = self.predict(scores, null)
         widths = np.sqrt(averages(((targets - fitted.values) / fitted.std) ** 2))
         self.widths = np.where(np.isnan(targets).all(axis=0), 1.0, widths)
+        errors = np.where(self.varying, weights * (targets - fitted.values), np.nan)
+        if self.graphs and null is None and varying(errors).any():
+            self.residuals = ResidualField(errors, self.graphs)
 
     def _standardised(self, scores: np.ndarray) -> np.ndarray:
         return (scores - self.centre[:, None]) / self.spread[:, None]

@@ -8,11 +8,19 @@ from pydantic import create_model
 from crfbench.registry.entry import ModelEntry, TaskEntry
 from crfbench.settings import Settings, tables
 
+STACK = "stack"
+"""The control of every Gaussian CRF."""
+
 _AVERAGE = "crfbench.baselines.average:Average"
 _STACKED = "crfbench.gcrf.models:StackedModel"
 
 _NETWORK_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
 _FOREST_FOR_TARGETS: dict[str, Any] = {"trees": 100, "max_features": 0.15}
+_JOINT: dict[str, Any] = {
+    "estimators": ("logreg-l2", "logreg-l1", "nn", "rf", "kernel-ridge"),
+    "calibrate": "label",
+    "graphs": (),
+}
 _STACK_FOR_TARGETS = _NETWORK_FOR_TARGETS | _FOREST_FOR_TARGETS
 
 
@@ -23,9 +31,9 @@ def _plain(name: str, summary: str, settings: type[Settings], control: str, **de
     )
 
 
-def _gcrfbc(method: str, summary: str, settings: type[Settings]) -> ModelEntry:
+def _gcrfbc(method: str, summary: str, settings: type[Settings], **defaults: Any) -> ModelEntry:
     return ModelEntry(
-        f"gcrfbc-{method}", summary, _STACKED, settings, arguments={"method": method}, control="stack"
+        f"gcrfbc-{method}", summary, _STACKED, settings, defaults, arguments={"method": method}, control=STACK
     )
 
 
@@ -49,8 +57,26 @@ MULTILABEL = TaskEntry(
         _plain("logreg-l1", "Logistic regression with an L1 penalty", tables.L1Settings, "prior"),
         _plain("nn", "Network with one hidden layer", tables.PerceptronSettings, "prior"),
         _plain("rf", "Random forest", tables.ForestSettings, "prior"),
+        _plain("kernel-ridge", "Kernel ridge regression on the labels", tables.KernelSettings, "prior"),
+        replace(
+            _plain("hgb", "Histogram gradient boosting for each label", tables.BoostingSettings, "prior"),
+            standard=False,
+        ),
+        _plain(
+            "chain",
+            "Chain of logistic regressions, each given the labels before it",
+            tables.L2Settings,
+            "logreg-l2",
+        ),
         ModelEntry(
-            "stack",
+            "logreg-known",
+            "Logistic regression that is given the labels that are known",
+            "crfbench.baselines.known_labels:KnownLabels",
+            tables.L2Settings,
+            control="logreg-l2",
+        ),
+        ModelEntry(
+            STACK,
             "The base predictors combined, with no graph",
             _STACKED,
             tables.LabelStackSettings,
@@ -59,17 +85,27 @@ MULTILABEL = TaskEntry(
         _gcrfbc("nb", "Gaussian CRF whose mean gives the logits", tables.LabelFieldSettings),
         _gcrfbc("b", "Gaussian CRF whose latent field is integrated out", tables.BoundSettings),
         _gcrfbc("fast", "gcrfbc-b with a bound that clusters make cheaper", tables.FastSettings),
+        _gcrfbc(
+            "pairwise", "gcrfbc-b fitted on pairs of labels, which keeps its variance", tables.BoundSettings
+        ),
+        _gcrfbc(
+            "joint",
+            "Latent Gaussian with signed correlations, which can use known labels",
+            tables.JointSettings,
+            **_JOINT,
+        ),
     ),
     metrics=(
         "auc_macro",
         "auc_micro",
+        "auc_conditional",
         "f1_macro",
         "f1_micro",
         "hamming_accuracy",
         "subset_accuracy",
         "log_loss",
     ),
-    shown=("auc_macro", "auc_micro", "hamming_accuracy"),
+    shown=("auc_macro", "auc_micro", "auc_conditional", "hamming_accuracy"),
     learned_legend=(
         "alpha is a base predictor's weight and beta a graph's, both divided by scale, the sum of the alphas. "
         "Graphs have a mean degree of 1, so with every beta near 0 the structure does nothing."
@@ -91,7 +127,7 @@ REGRESSION = replace(
         ),
         _plain("rf", "Random forest", tables.ForestSettings, "mean", **_FOREST_FOR_TARGETS),
         ModelEntry(
-            "stack",
+            STACK,
             "The base predictors combined, with no graph",
             _STACKED,
             tables.TargetStackSettings,
@@ -104,7 +140,7 @@ REGRESSION = replace(
             _STACKED,
             tables.TargetFieldSettings,
             _STACK_FOR_TARGETS,
-            control="stack",
+            control=STACK,
         ),
     ),
     metrics=("r2_macro", "r2_pooled", "rmse", "coverage_95"),

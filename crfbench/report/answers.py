@@ -8,7 +8,10 @@ from crfbench.analysis.comparison import Block, Line
 from crfbench.analysis.differences import Difference
 from crfbench.analysis.rows import Row
 from crfbench.registry import merit
+from crfbench.registry.tables import STACK
 from crfbench.report.document import score, significant
+
+_GIVEN_HALF = "auc_conditional"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,14 @@ class Answer:
 
 def is_crf(row: Row) -> bool:
     return row.first.model.startswith(("crf-", "gcrf"))
+
+
+def unlike_its_stack(line: Line) -> list[str]:
+    """The settings in which a CRF differs from the `stack` that it is tested against, besides being a CRF."""
+    if not (line.difference and is_crf(line.row) and line.difference.baseline.first.model == STACK):
+        return []
+    ours, theirs = line.row.settings, line.difference.baseline.settings
+    return [key for key in ("estimators", "calibrate") if ours.get(key) != theirs.get(key)]
 
 
 def total_fit_seconds(row: Row) -> float:
@@ -37,6 +48,11 @@ def answer(block: Block) -> Answer:
     ]
     if not compared:
         return Answer("Untested", "No row with a CRF is paired with a baseline that has none.")
+    compared = [(line, difference) for line, difference in compared if not unlike_its_stack(line)]
+    if not compared:
+        return Answer(
+            "Untested", "No CRF row is paired with a stack of the same base predictors and calibration."
+        )
     verdicts = Counter(difference.verdict for _, difference in compared)
     line, best = max(compared, key=lambda pair: _standing(*pair))
     word = "Yes" if verdicts["better"] else "No" if verdicts["worse"] == len(compared) else "Unclear"
@@ -53,7 +69,27 @@ def answer(block: Block) -> Answer:
             f"It is the best of {len(compared)} CRF rows: {verdicts['better']} better, "
             f"{verdicts['worse']} worse, {verdicts['']} with no verdict."
         )
+    if best.metric != _GIVEN_HALF:
+        sentences.append(_with_known_labels(compared))
     return Answer(word, " ".join(filter(None, sentences)))
+
+
+def _with_known_labels(compared: list[tuple[Line, Difference]]) -> str:
+    """A joint model's gain lies in a metric that the headline does not show."""
+    gains = [
+        (ours.mean - theirs.mean, line.label, difference.baseline.first.model)
+        for line, difference in compared
+        if (ours := line.row.metrics.get(_GIVEN_HALF))
+        and (theirs := difference.baseline.metrics.get(_GIVEN_HALF))
+        if line.row.first.model == "gcrfbc-joint"
+    ]
+    if not gains:
+        return ""
+    gain, label, baseline = max(gains)
+    return (
+        f"Given half of each row's labels, {label} changes {_GIVEN_HALF} by {score(gain, '+')} against "
+        f"{baseline}; --metric {_GIVEN_HALF} tests that."
+    )
 
 
 def _standing(line: Line, difference: Difference) -> tuple[bool, bool, float]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from crfbench.analysis.comparison import Block, Line
 from crfbench.registry import TASKS
+from crfbench.report.answers import unlike_its_stack
 from crfbench.spelling import settings
 
 
@@ -98,6 +99,8 @@ def _caveats(block: Block) -> Iterator[str]:
             said[f"FAILED in {count} of {total} runs: {reason}"].append(line)
         for note, count in row.notes.items():
             said[note if count == total else f"in {count} of {total} runs: {note}"].append(line)
+        if unlike := " and ".join(unlike_its_stack(line)):
+            said[f"its stack differs in {unlike}, so the difference is not the CRF's alone."].append(line)
         for metric in block.metrics:
             if count := row.left_out.get(metric, 0):
                 said[

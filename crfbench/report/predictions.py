@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from crfbench.data.selection import listing
 from crfbench.errors import UserError
 from crfbench.problem import Dataset, Graph, Prediction, Table
 from crfbench.report.document import printable
@@ -37,6 +38,16 @@ def prediction_frame(
     return pd.DataFrame(columns)
 
 
+def on_known(table: Table, rows: np.ndarray) -> str:
+    """How much `--use-known` has to go by, and how much is left to predict."""
+    unknown = np.isnan(table.targets[rows])
+    if unknown.all():
+        return f"No row has a value for {listing(table.target_names)}, so --use-known changes nothing."
+    if not unknown.any():
+        return "Every output is known, so all come back as given. Leave empty the cells to predict."
+    return f"{(~unknown).sum():,} known outputs come back as given, and inform the other {unknown.sum():,}."
+
+
 def _of_nodes(graph: Graph, prediction: Prediction) -> Iterator[tuple[str, np.ndarray]]:
     yield "prediction", np.array(graph.classes, dtype=object)[prediction.values.argmax(axis=1)]
     for name, probabilities in zip(graph.classes, prediction.values.T, strict=True):
@@ -44,11 +55,12 @@ def _of_nodes(graph: Graph, prediction: Prediction) -> Iterator[tuple[str, np.nd
 
 
 def _of_rows(table: Table, prediction: Prediction) -> Iterator[tuple[str, np.ndarray]]:
+    chosen = prediction.label_sets().astype(int) if table.task == "multilabel" else None
     for index, name in enumerate(table.target_names):
         values = prediction.values[:, index]
-        if table.task == "multilabel":
+        if chosen is not None:
             words = np.array(table.schema.words[name]) if name in table.schema.words else np.arange(2)
-            yield name, words[(values > 0.5).astype(int)]
+            yield name, words[chosen[:, index]]
             yield f"{name}_probability", values
             continue
         yield name, values

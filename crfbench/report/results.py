@@ -66,10 +66,7 @@ def _score_cells(block: Block, line: Line) -> dict[str, str]:
     failed = row.errors.total()
     published = line.published if line.published and line.published.metric in block.metrics else None
     return {
-        **{
-            metric: _spread(row.metrics.get(metric)) if row.succeeded else "failed"
-            for metric in block.metrics
-        },
+        **{metric: _score_cell(row, metric, block) for metric in block.metrics},
         "95% interval": _interval(headline) if headline else "",
         "runs": f"{len(row.succeeded)}" + (f" ({failed} failed)" if failed else ""),
         "published": _published(published, block) if published else "",
@@ -82,6 +79,13 @@ def _score_cells(block: Block, line: Line) -> dict[str, str]:
         "validation": "" if row.validation is None else score(row.validation),
         "selected": _selection(line),
     }
+
+
+def _score_cell(row: Row, metric: str, block: Block) -> str:
+    """Empty, so that the column goes, for a metric beside the first that no row has measured."""
+    if metric != block.metrics[0] and not any(metric in line.row.metrics for line in block.lines):
+        return ""
+    return _spread(row.metrics.get(metric)) if row.succeeded else "failed"
 
 
 def _difference(difference: Difference, row: Row) -> str:

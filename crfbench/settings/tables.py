@@ -1,18 +1,20 @@
 """Settings of the models for tables. A stacked model has those of all its base predictors."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator
 
 from crfbench import plugins
 from crfbench.errors import unknown
 from crfbench.settings import Choice, Range, Settings
 
-LabelPredictor = Literal["logreg-l2", "logreg-l1", "nn", "rf"]
+LabelPredictor = Literal["logreg-l2", "logreg-l1", "nn", "rf", "kernel-ridge"]
 TargetPredictor = Literal["ridge", "lasso", "nn", "rf"]
 LabelGraph = Literal["chi2", "information", "agreement", "predictions"]
 TargetGraph = Literal["correlation", "predictions"]
-NullClassifier = Literal["none", "prior", LabelPredictor, "stack", "gcrfbc-nb", "gcrfbc-b", "gcrfbc-fast"]
+LabelField = Literal["gcrfbc-nb", "gcrfbc-b", "gcrfbc-fast", "gcrfbc-pairwise", "gcrfbc-joint"]
+NullClassifier = Literal["none", "prior", LabelPredictor, "chain", "hgb", "logreg-known", "stack", LabelField]
 
 
 def _names(value: Any) -> Any:
@@ -25,6 +27,13 @@ def _names(value: Any) -> Any:
 _Listed = BeforeValidator(_names)
 _Distinct = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
 _Automatic = BeforeValidator(lambda value: None if value in ("auto", "none") else value)
+
+
+def _calibration(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("it must be true, false or label") from None
 
 
 def _predictors(built_in: Any, classifies: bool) -> AfterValidator:
@@ -81,20 +90,49 @@ class ForestSettings(Settings):
     )
 
 
+class KernelSettings(Settings):
+    landmarks: int = Field(
+        2500,
+        ge=2,
+        le=20_000,
+        description="Most training rows that kernel-ridge keeps; with them all it is exact",
+    )
+
+
+class BoostingSettings(Settings):
+    rounds: int = Field(150, ge=1, le=100_000, description="Trees for each label")
+    step: Annotated[float, Range(0.01, 0.3, log=True)] = Field(
+        0.05, gt=0, le=1, description="Share of each tree's correction that is taken"
+    )
+    leaves: Annotated[int, Choice((4, 8, 16, 31))] = Field(
+        16, ge=2, le=100_000, description="Most leaves in a tree"
+    )
+    min_leaf: Annotated[int, Choice((2, 5, 10, 20))] = Field(
+        10, ge=1, le=1_000_000, description="Fewest rows in a leaf"
+    )
+    max_features: Annotated[float, Range(0.03, 1.0, log=True)] = Field(
+        0.1, gt=0, le=1, description="Share of the features tried at a split"
+    )
+    bins: int = Field(32, ge=2, le=255, description="Most bins for a feature's values")
+
+
 class StackSettings(ForestSettings, PerceptronSettings, L1Settings, L2Settings):
     estimators: tuple[str, ...]
     inner_folds: int = Field(3, ge=2, le=100, description="Folds that give the predictions to stack")
 
 
-class LabelStackSettings(StackSettings):
+class LabelStackSettings(StackSettings, KernelSettings):
     estimators: Annotated[
         tuple[str, ...], _Listed, _Distinct, _predictors(LabelPredictor, classifies=True)
     ] = Field(
         ("logreg-l2", "logreg-l1", "nn", "rf"),
         min_length=1,
-        description="Base predictors: these, or plug-ins",
+        description="Base predictors: built-in ones, kernel-ridge among them, or plug-ins",
     )
-    calibrate: bool = Field(True, description="Give each base predictor's logits a slope and an intercept")
+    calibrate: Annotated[bool | Literal["label"], WrapValidator(_calibration)] = Field(
+        True,
+        description="Give each base predictor's logits a slope and an intercept; with label, each label's own",
+    )
 
 
 class LabelFieldSettings(LabelStackSettings):
@@ -116,6 +154,15 @@ class FastSettings(BoundSettings):
     clusters: int = Field(5, ge=1, le=1_000_000, description="Most clusters")
     group: Literal["instance", "cell"] = Field(
         "instance", description="Share a covariance among like rows, or a bound among like labels"
+    )
+
+
+class JointSettings(LabelFieldSettings):
+    factors: Annotated[int, Choice((4, 8, 16, 32))] = Field(
+        16, ge=1, le=256, description="Most latent factors behind the labels' correlations"
+    )
+    shrinkage: Annotated[float, Range(0.1, 30, log=True)] = Field(
+        2.0, gt=0, le=1e6, description="How firmly the correlations are drawn towards 0"
     )
 
 

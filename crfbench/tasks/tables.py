@@ -110,7 +110,9 @@ def inner_partitions(data: Table, split: Split) -> list[Partition]:
 
 def score(data: Table, rows: np.ndarray, prediction: Prediction) -> metrics.Scores:
     if data.task == "multilabel":
-        return metrics.multilabel(data.targets[rows], prediction.values)
+        again = prediction.given
+        given = (lambda known: again(known).values) if again else None
+        return metrics.multilabel(data.targets[rows], prediction.values, prediction.label_sets(), given)
     if data.task == "hybrid":
         return metrics.hybrid(data.targets[rows], prediction.values, prediction.null_probability)
     return metrics.regression(data.targets[rows], prediction.values, prediction.std)
@@ -124,13 +126,15 @@ def check_runtime(runtime: Runtime) -> None:
 
 
 def memory_needed(data: Table, model: ModelSpec) -> int:
-    """Copies of the inputs, the forest's nodes, the network with Adam's state, and the field's matrices."""
+    """Copies of the inputs, the forest's nodes, the network with Adam's state, the kernel and the field."""
     setting = _ABSENT_PARTS | ({} if is_loaded(model.name) else model.params)
     rows, outputs = data.targets.shape
     forest = setting["trees"] * rows // setting["min_leaf"] * (8 + outputs)
     network = setting["hidden"] * (3 * (data.features.shape[1] + outputs) + rows)
     field = 4 * len(setting["estimators"]) * rows * outputs + 4 * len(setting["graphs"]) * outputs**2
-    return 8 * (5 * data.size + forest + network + field)
+    has_kernel = "kernel-ridge" in (model.name, *setting["estimators"])
+    kernel = 7 * min(rows, setting["landmarks"]) ** 2 if has_kernel else 0
+    return 8 * (5 * data.size + forest + network + kernel + field)
 
 
 def describe(data: Table) -> dict[str, Any]:

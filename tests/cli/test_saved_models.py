@@ -212,6 +212,5 @@ def test_models_of_format_1_still_open_and_score_as_they_did(rows, task):
     file = SAVED / f"format-1-{task}.model"
     stored = json.loads(zipfile.ZipFile(file).read("model.json"))["record"]["metrics"]
     (row,) = rows("eval", file)
-    assert {name: value and value["mean"] for name, value in row["metrics"].items()} == pytest.approx(
-        stored, rel=1e-4
-    )
+    again = {name: row["metrics"][name] for name in stored}
+    assert {name: value and value["mean"] for name, value in again.items()} == pytest.approx(stored, rel=1e-4)

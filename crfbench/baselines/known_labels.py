@@ -1,0 +1,65 @@
+"""The plain way to use the labels that a row already has: give them to a logistic regression as features."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from crfbench.baselines.linear import Linear
+from crfbench.baselines.plain import Base, unconverged
+from crfbench.errors import UserError
+from crfbench.metrics import revealed_halves
+from crfbench.problem import Fit, Prediction, Table, Training
+from crfbench.settings import Configured
+from crfbench.stopwatch import timed
+
+_FOLDS = 3
+_ENOUGH_CELLS = 200_000
+
+
+class KnownLabels(Configured):
+    """`logreg-l2`, and for a row with known labels a second regression on those and on the first one's logits.
+
+    The second learns from copies of the training rows, in which half the labels are given and half are asked.
+    """
+
+    def fit(self, training: Training) -> Fit:
+        self.base = Base.fitted("logreg-l2", self.settings, training)
+        logits, cost = self.base.held_out(training, _FOLDS)
+        seconds = {"base": self.base.seconds + cost}
+        rows = np.flatnonzero(~np.isnan(logits).any(axis=1))
+        if not len(rows):
+            raise UserError("Too few training rows have a known label to hold any out.")
+        if training.gap is None:
+            rows = np.random.default_rng(training.seed).permutation(rows)
+        with timed(seconds, "fit"):
+            self.second = _second_stage(
+                logits[rows], training.data.targets[training.train[rows]], training.seed
+            )
+        return Fit(notes=unconverged(self.base), seconds=seconds)
+
+    def predict(self, data: Table, rows: np.ndarray) -> Prediction:
+        first = self.base.predict(data, rows)
+        return replace(first, values=expit(first.values), given=partial(self._given, first.values))
+
+    def _given(self, logits: np.ndarray, known: np.ndarray) -> Prediction:
+        unknown = np.isnan(known)
+        logits = np.where(
+            unknown.all(axis=1, keepdims=True), logits, self.second.predict(_inputs(logits, known))
+        )
+        return Prediction(np.where(unknown, expit(logits), known))
+
+
+def _second_stage(logits: np.ndarray, labels: np.ndarray, seed: int) -> Linear:
+    """A row's copies lie together and the last are held out, so that no copy helps to choose the penalty."""
+    masks = list(revealed_halves(labels.shape, seed))[: max(2, _ENOUGH_CELLS // labels.size)]
+    given = np.stack(masks, axis=1).reshape(-1, labels.shape[1])
+    logits, labels = (np.repeat(each, len(masks), axis=0) for each in (logits, labels))
+    model = Linear(binary=True, ordered=True, norm="l2")
+    return model.fit(_inputs(logits, np.where(given, labels, np.nan)), np.where(given, np.nan, labels))
+
+
+def _inputs(logits: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A known label enters as its surprise, which is 0 on average, and so is 0 where it is unknown."""
+    return np.hstack([logits, np.nan_to_num(known - expit(logits))])
