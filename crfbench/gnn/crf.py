@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from crfbench.errors import UserError, unknown
 from crfbench.gnn.edge_index import SortedEdges, plain_edge_index
 from crfbench.gnn.field import Edges
-from crfbench.gnn.sparse import Pattern, edge_dot, edge_softmax, mean_field, unit_rows
+from crfbench.gnn.sparse import Pattern, edge_dot, edge_softmax, mean_field, product, unit_rows
 
 _SIMILARITIES = ("gaussian", "nn", "uniform")
 _SMALLEST_LOG_SIGMA = math.log(1e-6)
@@ -136,8 +137,8 @@ class CRFLayer(nn.Module):
     def _scores(self, x: Tensor, pattern: Pattern) -> Tensor:
         """log g, up to a constant for each row where g is a softmax."""
         if self.similarity == "nn":
-            form = self.query.to(x.dtype) @ self.key.to(x.dtype).T
-            return edge_dot(pattern, _first(x, pattern.rows) @ form, x)
+            form = functional.linear(self.query.to(x.dtype), self.key.to(x.dtype))
+            return edge_dot(pattern, product(_first(x, pattern.rows), form), x)
         if (sigma := self.sigma) is not None:
             unit = unit_rows(x)
             return edge_dot(pattern, _first(unit, pattern.rows), unit) * sigma**-2

@@ -13,20 +13,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from crfbench.gnn.sparse import Pattern, aggregate, dropout
+from crfbench.gnn.features import on_device
+from crfbench.gnn.sparse import Pattern
 from crfbench.problem import Matrix
-
-
-@dataclass(frozen=True)
-class SparseFeatures:
-    pattern: Pattern
-    values: Tensor
-
-    def dropped(self, rate: float, training: bool) -> "SparseFeatures":
-        return SparseFeatures(self.pattern, dropout(self.values, rate, training))
-
-    def __matmul__(self, weight: Tensor) -> Tensor:
-        return aggregate(self.pattern, self.values, weight)
 
 
 @dataclass(frozen=True)
@@ -53,7 +42,7 @@ class ReceptiveField:
     ) -> None:
         self.adjacency, self.device = adjacency, device
         self.order, self.sizes = _by_distance(adjacency, nodes, hops)
-        self.features = _to_device(features[self.order], device)
+        self.features = on_device(features[self.order], device)
         self._blocks: dict[tuple[str, int], Edges] = {}
 
     def plain(self, depth: int) -> Edges:
@@ -138,10 +127,3 @@ def _by_distance(adjacency: sparse.csr_array, nodes: np.ndarray, hops: int) -> t
         touched[adjacency[rings[-1]].indices] = True
         rings.append(np.flatnonzero(touched & ~reached))
     return np.concatenate(rings), np.cumsum([len(ring) for ring in rings]).tolist()
-
-
-def _to_device(features: Matrix, device: torch.device) -> Tensor | SparseFeatures:
-    if isinstance(features, np.ndarray):
-        return torch.as_tensor(features, device=device)
-    pattern = Pattern.of_csr(features.indptr, features.indices, features.shape[1], device)
-    return SparseFeatures(pattern, torch.as_tensor(features.data[:, None], device=device))

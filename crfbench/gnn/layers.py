@@ -8,13 +8,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from crfbench.gnn.crf import CRFLayer
-from crfbench.gnn.field import Edges, ReceptiveField, SparseFeatures
-from crfbench.gnn.sparse import aggregate, dropout, edge_softmax, edge_sum, product
-
-_ATTENTION_SLOPE = 0.2
+from crfbench.gnn.features import Features
+from crfbench.gnn.field import Edges, ReceptiveField
+from crfbench.gnn.sparse import aggregate, attend, dropout, mean_field, product
 
 
 class Layer(nn.Module):
@@ -30,12 +28,12 @@ class Linear(Layer):
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def project(self, x: Tensor | SparseFeatures) -> Tensor:
-        if isinstance(x, SparseFeatures):
-            return x.dropped(self.rate, self.training) @ self.weight
-        return product(dropout(x, self.rate, self.training), self.weight)
+    def project(self, x: Tensor | Features) -> Tensor:
+        if isinstance(x, Tensor):
+            return product(dropout(x, self.rate, self.training), self.weight)
+        return x.times(self.weight, self.rate if self.training else 0)
 
-    def forward(self, x: Tensor | SparseFeatures, field: ReceptiveField, depth: int) -> Tensor:
+    def forward(self, x: Tensor | Features, field: ReceptiveField, depth: int) -> Tensor:
         return self.project(x).add_(self.bias)
 
 
@@ -44,8 +42,8 @@ class Convolution(Linear):
 
     hops = 1
 
-    def forward(self, x: Tensor | SparseFeatures, field: ReceptiveField, depth: int) -> Tensor:
-        return _spread(field.normalised(depth), self.project(x)).add_(self.bias)
+    def forward(self, x: Tensor | Features, field: ReceptiveField, depth: int) -> Tensor:
+        return _spread(field.normalised(depth), self.project(x), self.bias)
 
 
 class Attention(Linear):
@@ -66,15 +64,13 @@ class Attention(Linear):
             torch.eye(heads).repeat_interleave(channels, 0)[:, None], persistent=False
         )
 
-    def forward(self, x: Tensor | SparseFeatures, field: ReceptiveField, depth: int) -> Tensor:
+    def forward(self, x: Tensor | Features, field: ReceptiveField, depth: int) -> Tensor:
         pattern, z = field.looped(depth).pattern, self.project(x)
         ends = product(z, (self.attention * self.head_of_channel).flatten(1))
-        scores = edge_sum(pattern, ends[: pattern.rows, : self.heads], ends[:, self.heads :])
-        shares, _ = edge_softmax(pattern, functional.leaky_relu_(scores, _ATTENTION_SLOPE))
-        out = aggregate(pattern, dropout(shares, self.rate, self.training), z)
+        out = attend(pattern, ends, z, self.rate, self.training)
         if not self.concatenate and self.heads > 1:
             out = out.unflatten(1, (self.heads, -1)).mean(1)
-        return out.add_(self.bias)
+        return out + self.bias
 
 
 class FilterBank(Linear):
@@ -97,7 +93,7 @@ class Chebyshev(FilterBank):
         super().__init__(inputs, outputs, rate, order + 1)
         self.hops = order
 
-    def forward(self, x: Tensor | SparseFeatures, field: ReceptiveField, depth: int) -> Tensor:
+    def forward(self, x: Tensor | Features, field: ReceptiveField, depth: int) -> Tensor:
         terms = self.project(x).chunk(self.filters, dim=1)
         sums = [terms[-1]]
         for k in reversed(range(self.hops)):
@@ -123,7 +119,7 @@ class Mixture(FilterBank):
         self.means = nn.Parameter(0.1 * torch.randn(kernels, coordinates))
         self.log_widths = nn.Parameter(torch.zeros(kernels, coordinates))
 
-    def forward(self, x: Tensor | SparseFeatures, field: ReceptiveField, depth: int) -> Tensor:
+    def forward(self, x: Tensor | Features, field: ReceptiveField, depth: int) -> Tensor:
         closeness, precisions = field.closeness(depth), (-2 * self.log_widths).exp()
         u, pulls = self.chart(closeness).tanh_(), precisions * self.means
         # The square is expanded, so that no edges × kernels × coordinates array is built.
@@ -165,13 +161,17 @@ class PageRank(Layer):
         self.hops, self.teleport = iterations, teleport
 
     def forward(self, x: Tensor, field: ReceptiveField, depth: int) -> Tensor:
-        z = x
-        for left in reversed(range(self.hops)):
-            edges = field.normalised(depth + left)
-            z = _spread(edges, z).lerp_(x[: edges.pattern.rows], self.teleport)
-        return z
+        if not self.hops:
+            return x
+        steps = [field.normalised(depth + left) for left in reversed(range(self.hops))]
+        gate = x.new_full((steps[0].pattern.rows, 1), 1 - self.teleport)
+        return mean_field([step.pattern for step in steps], _weights(steps[0]), gate, x)
 
 
-def _spread(edges: Edges, x: Tensor) -> Tensor:
+def _spread(edges: Edges, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return aggregate(edges.pattern, _weights(edges), x, bias)
+
+
+def _weights(edges: Edges) -> Tensor:
     assert edges.weights is not None
-    return aggregate(edges.pattern, edges.weights, x)
+    return edges.weights

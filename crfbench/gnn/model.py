@@ -12,7 +12,7 @@ from torch.nn import functional
 from crfbench.gnn.device import reproducibly
 from crfbench.gnn.network import Network, stack_layers
 from crfbench.gnn.scaling import Scaling
-from crfbench.gnn.training import FlatAdam, History, flatten, train
+from crfbench.gnn.training import Adam, History, train
 from crfbench.problem import Fit, Graph, Matrix, Prediction, Training
 from crfbench.settings.networks import NetworkSettings
 from crfbench.spec import Runtime
@@ -59,7 +59,7 @@ class TrainedModule:
             return lambda: functional.cross_entropy(network(batch), labels, weights)
 
         losses = loss_on(training.train), loss_on(training.validation)
-        optimiser = FlatAdam(_decays(network, settings), settings.lr)
+        optimiser = Adam(_decays(network, settings), settings.lr)
         return train(network, optimiser, *losses, settings.epochs, settings.patience)
 
     def learned(self, features: Matrix, training: Training) -> dict[str, float]:
@@ -90,7 +90,6 @@ class TrainedModule:
             if name.startswith("network.")
         }
         self.network.load_state_dict(weights)
-        flatten(list(_decays(self.network, self.settings)))  # as in training: BLAS rounds by alignment
 
 
 class NetworkModel(TrainedModule):

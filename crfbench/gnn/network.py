@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn import functional
 
 from crfbench.gnn.crf import CRFLayer
 from crfbench.gnn.field import ReceptiveField
@@ -24,6 +23,7 @@ from crfbench.gnn.layers import (
     PageRank,
     Smoothing,
 )
+from crfbench.gnn.sparse import elu
 from crfbench.problem import Matrix
 
 _CRF_SETTINGS = {"iterations", "alpha", "beta", "sigma", "learn_weights", "self_loops", "residual"}
@@ -85,7 +85,7 @@ def stack_layers(
             yield _layer(backbone, settings, inputs, channels)
             inputs = channels
         if remaining:
-            yield Activation(functional.elu_ if backbone == "gat" else torch.relu_)
+            yield Activation(elu if backbone == "gat" else torch.relu_)
         if remaining and similarity:
             yield Smoothing(CRFLayer(inputs, similarity, **settings.model_dump(include=_CRF_SETTINGS)))
     if backbone == "appnp":

@@ -18,6 +18,7 @@ from torch_geometric.utils import add_remaining_self_loops, scatter, softmax
 from crfbench.gnn import layers
 from crfbench.gnn.crf import CRFLayer
 from crfbench.gnn.network import Network
+from crfbench.gnn.sparse import elu
 from crfbench.gnn.whole_graph import WholeGraph, csr_tensor
 from crfbench.problem import Matrix
 
@@ -137,7 +138,7 @@ class StockNetwork(nn.Module):
             elif isinstance(layer, stock.MessagePassing):
                 x = layer(x, graph.edge_index, graph.edge_weight)
             else:
-                x = original.function(x) if isinstance(original, layers.Activation) else layer(x)
+                x = layer(x)
         return x[graph.nodes]
 
 
@@ -160,7 +161,7 @@ def _stock_layer(layer: layers.Layer) -> nn.Module:
             return MessagePassingCRF(copy.deepcopy(layer.crf))
         case layers.PageRank():
             return stock.APPNP(layer.hops, layer.teleport, cached=True)
-    return nn.Identity()
+    return nn.ELU() if layer.function is elu else nn.ReLU()
 
 
 def _dropout(x: Tensor, rate: float, training: bool) -> Tensor:

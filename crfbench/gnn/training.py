@@ -1,42 +1,33 @@
 """The training loop of every network."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from statistics import median
 from time import perf_counter
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from crfbench.errors import FitError
+from crfbench.gnn.sparse import adam
 
 
-def flatten(parameters: Sequence[nn.Parameter]) -> Tensor:
-    """Gather parameters in one vector, and make each a view of it."""
-    vector = nn.utils.parameters_to_vector(parameter.detach().contiguous() for parameter in parameters)
-    nn.utils.vector_to_parameters(vector, parameters)
-    return vector
-
-
-class FlatAdam:
-    """Adam with an L2 penalty, on parameters gathered into one vector, so that a step is one fused call."""
+class Adam:
+    """Adam with an L2 penalty for each parameter. torch's own would be a third of a small network's epoch."""
 
     def __init__(self, decays: Mapping[nn.Parameter, float], lr: float) -> None:
-        self.parameters, self.lr = list(decays), lr
-        self.vector = flatten(self.parameters)
-        self.decays = torch.cat([self.vector.new_full((p.numel(),), decay) for p, decay in decays.items()])
-        self.moments = [torch.zeros_like(self.vector)], [torch.zeros_like(self.vector)]
-        self.steps = [torch.zeros((), device=self.vector.device)]
+        self.parameters, self.decays, self.lr, self.steps = list(decays), list(decays.values()), lr, 0
+        for parameter in self.parameters:
+            parameter.data = parameter.data.contiguous()
+        self.values = [parameter.detach().view(-1) for parameter in self.parameters]
+        self.moments = [(torch.zeros_like(values), torch.zeros_like(values)) for values in self.values]
 
     def step(self, loss: Tensor) -> None:
         slopes = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        gradient = torch.cat([slope.reshape(-1) for slope in slopes]).addcmul_(self.decays, self.vector)
-        adam(
-            [self.vector], [gradient], *self.moments, [], self.steps,
-            lr=self.lr, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0, amsgrad=False, maximize=False, fused=True,
-        )  # fmt: skip
+        self.steps += 1
+        for decay, slope, moments, values in zip(self.decays, slopes, self.moments, self.values, strict=True):
+            adam(self.lr, decay, self.steps, slope, *moments, values)
 
 
 @dataclass
@@ -61,7 +52,7 @@ class History:
 
 def train(
     network: nn.Module,
-    optimiser: FlatAdam,
+    optimiser: Adam,
     train_loss: Callable[[], Tensor],
     validation_loss: Callable[[], Tensor],
     epochs: int,
@@ -84,12 +75,12 @@ def train(
             raise FitError(f"The loss stopped being finite at epoch {epoch}. Try a lower lr.")
         if not patience or losses[1] < lowest:
             lowest, history.kept = losses[1], epoch
-            best = [tensor.clone() for tensor in (optimiser.vector, *network.buffers())] if patience else []
+            best = [tensor.clone() for tensor in (*optimiser.values, *network.buffers())] if patience else []
         history.train_loss.append(losses[0])
         history.validation_loss.append(losses[1])
         history.seconds.append(perf_counter() - start)
         if patience and epoch - history.kept >= patience:
             break
-    for tensor, kept in zip((optimiser.vector, *network.buffers()), best, strict=False):
+    for tensor, kept in zip((*optimiser.values, *network.buffers()), best, strict=False):
         tensor.copy_(kept)
     return history

@@ -20,7 +20,7 @@ from crfbench.gnn.peers.semi_embedding import embedding_loss
 from crfbench.gnn.peers.skipgram import descend, embed
 from crfbench.gnn.peers.walks import Walks
 from crfbench.gnn.pyg import StockNetwork
-from crfbench.gnn.sparse.simd import tile_for
+from crfbench.gnn.sparse.native.simd import tile_for
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.registry.peers import peers_of

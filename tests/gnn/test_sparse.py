@@ -3,18 +3,24 @@ import pytest
 import torch
 from scipy import sparse
 from torch.autograd import gradcheck
+from torch.nn.functional import leaky_relu
 
+from crfbench.gnn.device import reproducibly
 from crfbench.gnn.sparse import (
     Pattern,
     aggregate,
+    attend,
+    drop_edges,
     dropout,
+    dropped_product,
     edge_dot,
     edge_softmax,
-    edge_sum,
+    elu,
     mean_field,
     product,
     unit_rows,
 )
+from crfbench.spec import Runtime
 
 ROWS, COLUMNS = 6, 9
 
@@ -46,7 +52,11 @@ def test_aggregate_is_a_weighted_sum_with_right_gradients(pattern, heads, channe
     for edge, (i, j) in edges_of(pattern):
         expected[i] += weights[edge, :, None] * x[j].view(heads, channels)
     torch.testing.assert_close(aggregate(pattern, weights, x), expected.flatten(1))
-    assert gradcheck(lambda w, x: aggregate(pattern, w, x), (weights, x), fast_mode=True, nondet_tol=1e-10)
+    bias = random(pattern, heads * channels)
+    torch.testing.assert_close(aggregate(pattern, weights, x, bias), expected.flatten(1) + bias)
+    assert gradcheck(
+        lambda *given: aggregate(pattern, *given), (weights, x, bias), fast_mode=True, nondet_tol=1e-10
+    )
 
 
 @pytest.mark.parametrize("channels", [1, 7, 70])
@@ -57,17 +67,30 @@ def test_edge_dot(pattern, channels):
     assert gradcheck(lambda a, b: edge_dot(pattern, a, b), (a, b), fast_mode=True, nondet_tol=1e-10)
 
 
-@pytest.mark.parametrize("heads", [1, 5, 70])
-def test_edge_sum(pattern, heads):
-    a, b = random(pattern, ROWS, heads), random(pattern, COLUMNS, heads)
-    expected = torch.stack([a[i] + b[j] for _, (i, j) in edges_of(pattern)])
-    torch.testing.assert_close(edge_sum(pattern, a, b), expected)
-    assert gradcheck(lambda a, b: edge_sum(pattern, a, b), (a, b), fast_mode=True, nondet_tol=1e-10)
+@pytest.mark.parametrize(("heads", "channels"), [(1, 7), (8, 8), (3, 5), (16, 8), (2, 70)])
+@pytest.mark.parametrize("rate", [0, 0.4])
+def test_attention_is_a_softmax_over_each_rows_edges(device, heads, channels, rate):
+    mask = (np.random.default_rng(0).random((ROWS, COLUMNS)) < 0.4) | np.eye(ROWS, COLUMNS, dtype=bool)
+    matrix = sparse.csr_array(mask)
+    pattern = Pattern.of_csr(matrix.indptr, matrix.indices, COLUMNS, device)
+    ends, z = random(pattern, COLUMNS, 2 * heads), random(pattern, COLUMNS, heads * channels)
+
+    keep = seeded(dropout, z.new_ones(pattern.edges, heads), rate, True)
+    for row, found in enumerate(seeded(attend, pattern, ends, z, rate, True)):
+        own = pattern.targets == row
+        sources = pattern.sources[own]
+        shares = leaky_relu(ends[row, :heads] + ends[sources, heads:], 0.2).softmax(0) * keep[own]
+        torch.testing.assert_close(found, (shares.repeat_interleave(channels, 1) * z[sources]).sum(0))
+    assert gradcheck(
+        lambda *given: seeded(attend, pattern, *given, rate, True),
+        (ends, z),
+        fast_mode=True,
+        nondet_tol=1e-10,
+    )
 
 
-@pytest.mark.parametrize("heads", [1, 5, 70])
-def test_edge_softmax_and_its_log_sums(pattern, heads):
-    scores = random(pattern, pattern.edges, heads)
+def test_edge_softmax_and_its_log_sums(pattern):
+    scores = random(pattern, pattern.edges, 1)
     shares, log_sums = edge_softmax(pattern, scores + 1000)
     for row in range(ROWS):
         own = pattern.targets == row
@@ -81,15 +104,45 @@ def test_edge_softmax_and_its_log_sums(pattern, heads):
     assert gradcheck(finite_outputs, scores, fast_mode=True, nondet_tol=1e-10)
 
 
-def test_mean_field_on_shrinking_patterns(pattern):
+@pytest.mark.parametrize("degree", [1, 15, 16, 17, 100])
+def test_edge_softmax_in_single_precision_at_any_degree(device, degree):
+    pattern = Pattern.of_csr(np.arange(4) * degree, np.zeros(3 * degree), 1, device)
+    torch.manual_seed(0)
+    scores, slope = 20 * torch.randn(2, 3 * degree, 1, device=device)
+    results = []
+    for softmax in (lambda s: edge_softmax(pattern, s)[0], lambda s: s.view(3, -1).softmax(1).view(-1, 1)):
+        results.append(torch.autograd.functional.vjp(softmax, scores, slope))
+    torch.testing.assert_close(results[0][0], results[1][0], rtol=1e-5, atol=1e-37)
+    torch.testing.assert_close(results[0][1], results[1][1], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("channels", [5, 70])
+def test_mean_field_on_shrinking_patterns(pattern, channels):
     nested = Pattern(pattern.starts, pattern.sources % ROWS, COLUMNS)
-    shares, gate, x = random(pattern, pattern.edges, 1), random(pattern, ROWS, 1), random(pattern, COLUMNS, 5)
+    shares, gate, x = (
+        random(pattern, pattern.edges, 1),
+        random(pattern, ROWS, 1),
+        random(pattern, COLUMNS, channels),
+    )
     steps = [nested, nested.first(5, ROWS)]
     h = x
     for step in steps:
         h = torch.lerp(x[: step.rows], aggregate(step, shares[: step.edges], h), gate[: step.rows])
     torch.testing.assert_close(mean_field(steps, shares, gate, x), h)
-    assert gradcheck(lambda *inputs: mean_field(steps, *inputs), (shares, gate, x), nondet_tol=1e-10)
+    assert gradcheck(
+        lambda *inputs: mean_field(steps, *inputs), (shares, gate, x), fast_mode=True, nondet_tol=1e-10
+    )
+    assert gradcheck(
+        lambda x: mean_field(steps, shares.detach(), gate.detach(), x), x, fast_mode=True, nondet_tol=1e-10
+    )
+
+
+def test_elu(pattern):
+    x = random(pattern, 5, 7)
+    torch.testing.assert_close(elu(x * 1), torch.nn.functional.elu(x))
+    assert gradcheck(lambda x: elu(x * 1), x)
+    extremes = torch.tensor([[-torch.inf, -100, -87, -1e-3, 0, 100, torch.inf, torch.nan]], device=x.device)
+    torch.testing.assert_close(elu(extremes.clone()), torch.nn.functional.elu(extremes), equal_nan=True)
 
 
 def test_product(pattern):
@@ -129,8 +182,35 @@ def test_dropout_keeps_the_mean_and_its_masks_are_independent(device, rate):
 
 
 def test_dropout_uses_one_mask_in_both_directions(pattern):
-    def seeded(x):
-        torch.manual_seed(3)
-        return dropout(x.T, 0.4, True)
+    assert gradcheck(lambda x: seeded(dropout, x.T, 0.4, True), random(pattern, 5, 3))
 
-    assert gradcheck(seeded, random(pattern, 5, 3))
+
+def seeded(operation, *inputs):
+    torch.manual_seed(3)
+    return operation(*inputs)
+
+
+def test_features_are_dropped_as_any_matrix_is(pattern):
+    values, weight = random(pattern, pattern.edges, 1).detach(), random(pattern, COLUMNS, 4)
+    expected = aggregate(pattern, seeded(dropout, values, 0.4, True), weight)
+    torch.testing.assert_close(aggregate(*seeded(drop_edges, pattern, values, 0.4), weight), expected)
+
+    tall = random(pattern, 40_000, COLUMNS).detach()
+    results = seeded(dropped_product, tall, weight, 0.4), seeded(dropout, tall, 0.4, True) @ weight
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(result.sin().sum(), weight) for result in results))
+
+
+def test_threads_do_not_change_a_result():
+    matrix = sparse.random_array((3000, 3000), density=0.04, format="csr", rng=0) + sparse.eye_array(3000)
+    pattern = Pattern.of_csr(matrix.indptr, matrix.indices, 3000, "cpu")
+    x = torch.randn(3000, 16, requires_grad=True)
+
+    def on(threads):
+        with reproducibly(0, Runtime(threads=threads)):
+            shares, _ = edge_softmax(pattern, edge_dot(pattern, x, x))
+            h = mean_field([pattern], shares, x[:, :1].sigmoid(), aggregate(pattern, shares, x))
+            out = attend(pattern, x, h, 0.5, True)
+            return out, *torch.autograd.grad(out, x, x)
+
+    torch.testing.assert_close(on(3), on(1), rtol=0, atol=0)

@@ -6,7 +6,7 @@ from scipy import sparse
 from crfbench.data.loading import load
 from crfbench.errors import FitError
 from crfbench.gnn.scaling import Scaling
-from crfbench.gnn.training import FlatAdam
+from crfbench.gnn.training import Adam
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.spec import DataSpec, Runtime
@@ -26,16 +26,16 @@ def validation_loss(model):
     return -np.log(probabilities[np.arange(len(VALIDATION)), GRAPH.labels[VALIDATION]]).mean()
 
 
-def test_flat_adam_is_torchs_adam():
+def test_adam_is_torchs_adam(device):
     torch.manual_seed(0)
-    ours, theirs = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
+    ours, theirs = torch.nn.Linear(4, 3, device=device), torch.nn.Linear(4, 3, device=device)
     theirs.load_state_dict(ours.state_dict())
-    flat = FlatAdam({ours.weight: 0.1, ours.bias: 0.0}, lr=0.05)
+    adam = Adam({ours.weight: 0.1, ours.bias: 0.0}, lr=0.05)
     stock = torch.optim.Adam(
         [{"params": theirs.weight, "weight_decay": 0.1}, {"params": theirs.bias}], lr=0.05
     )
-    for x in torch.randn(20, 6, 4):
-        flat.step(ours(x).square().mean())
+    for x in torch.randn(20, 6, 4, device=device):
+        adam.step(ours(x).square().mean())
         stock.zero_grad()
         theirs(x).square().mean().backward()
         stock.step()

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from crfbench.errors import FitError
 from crfbench.gnn.peers.walks import Walks
-from crfbench.gnn.sparse.simd import Tile, fill, fold, load, store, tile_for
+from crfbench.gnn.sparse.native.simd import Tile, fill, fold, load, store, tile_for
 from crfbench.jit import kernel
 from crfbench.settings.peers import WalkSettings
 

@@ -1,15 +1,19 @@
-"""The few sparse operations on which every network is written.
+"""The few operations on which every network is written.
 
-`ops` gives each its backward pass, in terms of a backend: `native` (numba, for CPUs) or `portable`
-(plain torch, for any device).
+`ops` defines them, and a backend computes them: `native` (numba, for CPUs) or `portable` (plain torch,
+for any device).
 """
 
 from crfbench.gnn.sparse.ops import (
+    adam,
     aggregate,
+    attend,
+    drop_edges,
     dropout,
+    dropped_product,
     edge_dot,
     edge_softmax,
-    edge_sum,
+    elu,
     mean_field,
     product,
     unit_rows,
@@ -18,11 +22,15 @@ from crfbench.gnn.sparse.pattern import Pattern
 
 __all__ = [
     "Pattern",
+    "adam",
     "aggregate",
+    "attend",
+    "drop_edges",
     "dropout",
+    "dropped_product",
     "edge_dot",
     "edge_softmax",
-    "edge_sum",
+    "elu",
     "mean_field",
     "product",
     "unit_rows",

@@ -1,62 +1,81 @@
-"""The backend for every other device: the operations of `native`, from torch's own."""
+"""The backend for every other device: the operations of `ops` in plain torch, whose autograd does the rest."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+from torch.optim.adam import adam as torch_adam
 
 from crfbench.gnn.sparse.pattern import Pattern
 
-
-def gather(pattern: Pattern, weights: Tensor, x: Tensor) -> Tensor:
-    return _sum_into(pattern.rows, pattern.targets, _weighted(weights, x[pattern.sources]))
-
-
-def scatter(pattern: Pattern, weights: Tensor, x: Tensor) -> Tensor:
-    return _sum_into(pattern.columns, pattern.sources, _weighted(weights, x[pattern.targets]))
+elu = functional.elu_
+product = torch.mm
 
 
-def dots(pattern: Pattern, a: Tensor, b: Tensor, heads: int) -> Tensor:
-    return a[pattern.targets].mul_(b[pattern.sources]).unflatten(1, (heads, -1)).sum(2)
+def aggregate(pattern: Pattern, weights: Tensor, x: Tensor, bias: Tensor | None) -> Tensor:
+    if weights.shape[1] == 1:  # which builds no edges × channels array
+        sums = functional.embedding_bag(
+            pattern.sources.long(), x, pattern.starts[:-1], mode="sum", per_sample_weights=weights[:, 0]
+        )
+    else:
+        messages = x[pattern.sources].unflatten(1, (weights.shape[1], -1)) * weights[:, :, None]
+        sums = _row_sums(pattern, messages.flatten(1))
+    return sums if bias is None else sums + bias
 
 
-def pair_sums(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
-    return a[pattern.targets] + b[pattern.sources]
+def attend(pattern: Pattern, ends: Tensor, z: Tensor, leak: float, keep: Tensor | None) -> Tensor:
+    as_target, as_source = ends.chunk(2, dim=1)
+    scores = functional.leaky_relu(as_target[pattern.targets] + as_source[pattern.sources], leak)
+    shares, _ = edge_softmax(pattern, scores)
+    return aggregate(pattern, shares if keep is None else shares * keep, z, None)
 
 
-def end_sums(pattern: Pattern, values: Tensor) -> tuple[Tensor, Tensor]:
-    return _sum_into(pattern.rows, pattern.targets, values), _sum_into(
-        pattern.columns, pattern.sources, values
-    )
+def edge_dot(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
+    return (a[pattern.targets] * b[pattern.sources]).sum(1, keepdim=True)
 
 
-def softmax(pattern: Pattern, scores: Tensor) -> tuple[Tensor, Tensor]:
+def edge_softmax(pattern: Pattern, scores: Tensor) -> tuple[Tensor, Tensor]:
     peaks = scores.new_full((pattern.rows, scores.shape[1]), -torch.inf)
-    peaks.scatter_reduce_(0, pattern.targets[:, None].expand_as(scores), scores, "amax")
+    peaks.scatter_reduce_(0, pattern.targets[:, None].expand_as(scores), scores.detach(), "amax")
     powers = (scores - peaks[pattern.targets]).exp()
-    sums = _sum_into(pattern.rows, pattern.targets, powers)
+    sums = _row_sums(pattern, powers)
     return powers / sums[pattern.targets], peaks + sums.log()
 
 
-def softmax_slopes(pattern: Pattern, shares: Tensor, by_share: Tensor, by_log_sum: Tensor) -> Tensor:
-    common = by_log_sum - _sum_into(pattern.rows, pattern.targets, shares * by_share)
-    return shares * (by_share + common[pattern.targets])
+def mean_field(steps: Sequence[Pattern], shares: Tensor, gate: Tensor, x: Tensor) -> Tensor:
+    h = x
+    for step in steps:
+        h = torch.lerp(x[: step.rows], aggregate(step, shares[: step.edges], h, None), gate[: step.rows])
+    return h
 
 
-def product(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
-
-
-def row_dots(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(1, keepdim=True)
-
-
-def drop(x: Tensor, rate: float, seed: int) -> Tensor:
+def dropout(x: Tensor, rate: float, seed: int) -> Tensor:
     generator = torch.Generator(x.device).manual_seed(seed)
     return x * (torch.rand(x.shape, generator=generator, device=x.device) >= rate) / (1 - rate)
 
 
-def _weighted(weights: Tensor, messages: Tensor) -> Tensor:
-    return messages.unflatten(1, (weights.shape[1], -1)).mul_(weights[:, :, None]).flatten(1)
+def drop_edges(pattern: Pattern, values: Tensor, rate: float, seed: int) -> tuple[Pattern, Tensor]:
+    return pattern, dropout(values, rate, seed)
 
 
-def _sum_into(rows: int, index: Tensor, values: Tensor) -> Tensor:
-    return values.new_zeros(rows, values.shape[1]).index_add_(0, index, values)
+def dropped_product(x: Tensor, weight: Tensor, rate: float, seed: int) -> Tensor:
+    return dropout(x, rate, seed) @ weight
+
+
+def unit_rows(x: Tensor, shortest: float) -> Tensor:
+    lengths = x.norm(dim=1, keepdim=True)
+    return x * (lengths >= shortest) / lengths.clamp_min(shortest)
+
+
+def adam(
+    lr: float, decay: float, step: int, slope: Tensor, means: Tensor, squares: Tensor, values: Tensor
+) -> None:
+    torch_adam(
+        [values], [slope.flatten()], [means], [squares], [], [torch.tensor(step - 1.0)],
+        lr=lr, weight_decay=decay, beta1=0.9, beta2=0.999, eps=1e-8, amsgrad=False, maximize=False,
+    )  # fmt: skip
+
+
+def _row_sums(pattern: Pattern, values: Tensor) -> Tensor:
+    return values.new_zeros(pattern.rows, values.shape[1]).index_add(0, pattern.targets, values)

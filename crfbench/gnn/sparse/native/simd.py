@@ -8,21 +8,21 @@ A vector's length must be known when a kernel compiles, so it travels as the len
 """
 
 import math
-import operator
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, register_model
 
 Tile = tuple[bool, ...]
 
+ONE: Tile = (True,)
 _MOST_LANES = 64
-_FLAGS = ("reassoc", "contract", "nsz")
-_INT32 = ir.IntType(32)
+_EDGES_AHEAD = 32
+_CACHE_LINE = 64
+INT32 = ir.IntType(32)
 
 
 @cache
@@ -66,18 +66,42 @@ def load(_: Any, array: Any, row: Any, column: Any, count: Any, tile: Any) -> An
     vector = Vector(array.dtype, len(tile))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = context.get_value_type(vector)
-        pointer, whole, mask = _place(context, builder, array, arguments, kind)
-        result = cgutils.alloca_once(builder, kind)
-        with builder.if_else(whole) as (all_lanes, some_lanes):
-            with all_lanes:
-                builder.store(builder.load(pointer, align=1), result)
-            with some_lanes:
-                operands = [pointer, _INT32(1), mask, kind(None)]
-                builder.store(_call(builder, f"llvm.masked.load.{_suffix(kind)}.p0", kind, operands), result)
-        return builder.load(result)
+        return _read(context, builder, array, arguments, context.get_value_type(vector)(None))
 
     return vector(array, types.intp, types.intp, types.intp, tile), generate
+
+
+@intrinsic
+def load_over(_: Any, array: Any, row: Any, column: Any, count: Any, vector: Any) -> Any:
+    """The same, with the lanes of `vector` in place of zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _read(context, builder, array, arguments, arguments[-1])
+
+    return vector(array, types.intp, types.intp, types.intp, vector), generate
+
+
+@intrinsic
+def source_of(_: Any, array: Any, sources: Any, edge: Any, column: Any, count: Any, tile: Any) -> Any:
+    """`load` from the row `sources[edge]`, which also starts to fetch the row of a later edge."""
+    vector = Vector(array.dtype, len(tile))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        matrix, rows, place, start, lanes = arguments[:5]
+        rows = context.make_array(sources)(context, builder, rows)
+        ahead = builder.add(place, place.type(_EDGES_AHEAD))
+        ahead = builder.select(builder.icmp_signed("<", ahead, rows.nitems), ahead, place)
+        now, later = (builder.zext(builder.load(builder.gep(rows.data, [e])), e.type) for e in (place, ahead))
+        pointer = builder.bitcast(
+            _address(context, builder, array, [matrix, later, start]), cgutils.voidptr_t
+        )
+        for offset in range(0, len(tile) * array.dtype.bitwidth // 8, _CACHE_LINE):
+            line = builder.gep(pointer, [INT32(offset)])
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, INT32(0), INT32(3), INT32(1)])
+        zeros = context.get_value_type(vector)(None)
+        return _read(context, builder, array, [matrix, now, start, lanes], zeros)
+
+    return vector(array, sources, types.intp, types.intp, types.intp, tile), generate
 
 
 @intrinsic
@@ -91,8 +115,8 @@ def store(_: Any, array: Any, row: Any, column: Any, count: Any, vector: Any) ->
             with all_lanes:
                 builder.store(value, pointer, align=1)
             with some_lanes:
-                operands = [value, pointer, _INT32(1), mask]
-                _call(builder, f"llvm.masked.store.{_suffix(value.type)}.p0", ir.VoidType(), operands)
+                operands = [value, pointer, INT32(1), mask]
+                call(builder, f"llvm.masked.store.{suffix(value.type)}.p0", ir.VoidType(), operands)
         return context.get_dummy_value()
 
     return types.void(array, types.intp, types.intp, types.intp, vector), generate
@@ -124,57 +148,47 @@ def fold(_: Any, vector: Any, tile: Any) -> Any:
     return Vector(vector.dtype, len(tile))(vector, tile), generate
 
 
-def _lane_by_lane(symbol: Callable[..., Any], build: Callable[[Any, Any, Any], Any]) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        return left(left, right), lambda context, builder, signature, arguments: build(builder, *arguments)
-
-    @overload(symbol)
-    def on_vectors(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector) and left == right:
-
-            def both(left: Any, right: Any) -> Any:
-                return apply(left, right)
-
-            return both
-        return None
+def _read(context: Any, builder: Any, array: Any, arguments: Any, rest: Any) -> Any:
+    kind = rest.type
+    pointer, whole, mask = _place(context, builder, array, arguments, kind)
+    result = cgutils.alloca_once(builder, kind)
+    with builder.if_else(whole) as (all_lanes, some_lanes):
+        with all_lanes:
+            builder.store(builder.load(pointer, align=1), result)
+        with some_lanes:
+            operands = [pointer, INT32(1), mask, rest]
+            builder.store(call(builder, f"llvm.masked.load.{suffix(kind)}.p0", kind, operands), result)
+    return builder.load(result)
 
 
-def maximum(left: Any, right: Any) -> Any:
-    return max(left, right)
-
-
-_lane_by_lane(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))
-_lane_by_lane(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS))
-_lane_by_lane(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
-_lane_by_lane(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_lane_by_lane(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def _address(context: Any, builder: Any, array: Any, arguments: Any) -> Any:
+    matrix, (row, column) = context.make_array(array)(context, builder, arguments[0]), arguments[1:3]
+    offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
+    return builder.gep(matrix.data, [offset])
 
 
 def _place(context: Any, builder: Any, array: Any, arguments: Any, kind: Any) -> tuple[Any, Any, Any]:
     """The address of [row, column], whether `count` covers every lane, and the lanes that it covers."""
-    matrix = context.make_array(array)(context, builder, arguments[0])
-    row, column, count = arguments[1:4]
-    offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
-    pointer = builder.bitcast(builder.gep(matrix.data, [offset]), kind.as_pointer())
-    lanes = ir.VectorType(_INT32, kind.count)(list(range(kind.count)))
-    mask = builder.icmp_signed("<", lanes, _broadcast(builder, builder.trunc(count, _INT32), kind.count))
+    pointer = builder.bitcast(_address(context, builder, array, arguments), kind.as_pointer())
+    count = arguments[3]
+    lanes = ir.VectorType(INT32, kind.count)(list(range(kind.count)))
+    mask = builder.icmp_signed("<", lanes, _broadcast(builder, builder.trunc(count, INT32), kind.count))
     return pointer, builder.icmp_signed(">=", count, count.type(kind.count)), mask
 
 
 def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, INT32(0))
     return _pick(builder, first, [0] * lanes)
 
 
 def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(lanes))(lanes))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(lanes))(lanes))
 
 
-def _suffix(kind: Any) -> str:
+def suffix(kind: Any) -> str:
     return f"v{kind.count}{kind.element.intrinsic_name}"
 
 
-def _call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
+def call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
     signature = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)

@@ -1,0 +1,61 @@
+"""What stands between tensors and kernels: views, buffers, threads and autograd."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+from crfbench.gnn.sparse.pattern import Pattern
+
+_EDGES_FOR_A_THREAD = 100_000
+_LARGE_BYTES = 2**22
+_ALIGNMENT = 64
+
+
+class Operation(Function):
+    @classmethod
+    def run(cls, *inputs: Any) -> Any:
+        """`apply`, without its cost where no gradient is wanted."""
+        return cls.apply(*inputs) if torch.is_grad_enabled() else cls.forward(_Forgetful(), *inputs)
+
+
+class _Forgetful:
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        pass
+
+    mark_dirty = save_for_backward
+
+
+def arrays(*tensors: Tensor) -> list[np.ndarray]:
+    """The tensors' own memory, or a copy of one that is not in C order. Gradients must be off."""
+    return [tensor.contiguous().numpy() for tensor in tensors]
+
+
+def empty(like: Tensor, rows: int, columns: int) -> Tensor:
+    """NumPy asks for huge pages where torch does not, and a large graph's edges then find their rows sooner."""
+    size = rows * columns * like.element_size()
+    if size < _LARGE_BYTES:
+        return like.new_empty(rows, columns)
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    values = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(f"f{like.element_size()}")
+    return torch.from_numpy(values.reshape(rows, columns))
+
+
+def zeros(like: Tensor, rows: int, columns: int) -> Tensor:
+    return empty(like, rows, columns).zero_()
+
+
+def over_rows(kernel: Callable[..., None], pattern: Pattern, *arguments: Any) -> None:
+    """Call `kernel` on spans of rows, one for each of torch's threads. The spans do not change the result."""
+    threads = min(torch.get_num_threads(), pattern.edges // _EDGES_FOR_A_THREAD)
+    if threads < 2:
+        kernel((0, pattern.rows), *arguments)
+        return
+    cuts = pattern.arrays[0].searchsorted(np.arange(1, threads) * pattern.edges // threads).tolist()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda rows: kernel(rows, *arguments), pairwise([0, *cuts, pattern.rows])))

@@ -1,0 +1,136 @@
+"""The operations on each node alone, each as its kernels and its backward pass."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from crfbench.gnn.sparse.native import row_kernels
+from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, zeros
+from crfbench.gnn.sparse.native.simd import tile_for
+
+_BLOCK_VALUES = 2**17
+
+
+class Product(Operation):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        return _product(a, b)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, Tensor]:
+        a, b = ctx.saved_tensors
+        return _product(slope, b.T) if ctx.needs_input_grad[0] else None, _product(a.T, slope)
+
+
+class DroppedProduct(Operation):
+    """dropout(x) @ weight for an `x` that needs no gradient, in blocks of rows that stay in the cache."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, rate: float, seed: int) -> Tensor:
+        ctx.mask, out = (rate, seed), empty(x, len(x), weight.shape[1])
+        ctx.save_for_backward(x)
+        matrix, into = arrays(weight, out)
+        with np.errstate(all="ignore"):
+            for rows, block in _dropped_blocks(x, rate, seed):
+                np.matmul(block, matrix, out=into[rows])
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, None, None]:
+        (x,), (slopes,) = ctx.saved_tensors, arrays(slope)
+        with np.errstate(all="ignore"):
+            total = sum(block.T @ slopes[rows] for rows, block in _dropped_blocks(x, *ctx.mask))
+        return None, torch.as_tensor(total), None, None
+
+
+class UnitRows(Operation):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, shortest: float) -> Tensor:
+        squares = _row_dots(x, x)
+        inverse = squares.rsqrt().masked_fill_(squares < shortest**2, 0)
+        unit = _rescaled(inverse, x, torch.zeros_like(inverse), x)
+        ctx.save_for_backward(unit, inverse)
+        return unit
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
+        unit, inverse = ctx.saved_tensors
+        return _rescaled(inverse, slope, _row_dots(slope, unit), unit), None
+
+
+class Elu(Operation):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        y = x.contiguous()
+        row_kernels.elu(y.numpy())
+        if y is x:
+            ctx.mark_dirty(x)
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> Tensor:
+        out = empty(slope, *slope.shape)
+        row_kernels.elu_slopes(*arrays(*ctx.saved_tensors, slope, out))
+        return out
+
+
+class Dropout(Operation):
+    """It keeps no mask."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float, seed: int) -> Tensor:
+        ctx.mask = rate, seed
+        return dropped(x, rate, seed)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None, None]:
+        return dropped(slope, *ctx.mask), None, None
+
+
+def dropped(x: Tensor, rate: float, seed: int) -> Tensor:
+    out = empty(x, *x.shape)
+    row_kernels.drop(seed, rate, *(array.ravel() for array in arrays(x, out)))
+    return out
+
+
+def _dropped_blocks(x: Tensor, rate: float, seed: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """The rows of `dropped(x, rate, seed)`, a few at a time in one buffer."""
+    (values,), width = arrays(x), x.shape[1]
+    buffer = empty(x, max(64, _BLOCK_VALUES // width), width).numpy()
+    for start in range(0, len(values), len(buffer)):
+        rows = slice(start, start + len(buffer))
+        block = buffer[: len(values[rows])]
+        onward = (seed + start * width * row_kernels.STRIDE) % 2**32
+        row_kernels.drop(onward, rate, values[rows].ravel(), block.ravel())
+        yield rows, block
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """On narrow matrices NumPy's BLAS is up to three times as fast as torch's."""
+    out = empty(a, a.shape[0], b.shape[1])
+    with np.errstate(all="ignore"):
+        np.matmul(a.numpy(), b.numpy(), out=out.numpy())
+    return out
+
+
+def _row_dots(a: Tensor, b: Tensor) -> Tensor:
+    out = zeros(a, len(a), 1)
+    row_kernels.row_dots(tile_for(a.shape[1]), *arrays(a, b, out))
+    return out
+
+
+def _rescaled(scale: Tensor, a: Tensor, part: Tensor, b: Tensor) -> Tensor:
+    out = empty(a, *a.shape)
+    row_kernels.rescale(tile_for(a.shape[1]), *arrays(scale, a, part, b, out))
+    return out
