@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from crfbench.engine.executors import Crash
@@ -52,13 +53,15 @@ class Cluster:
     def _run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, list[Record] | Crash]]:
         self._await_a_worker()
         pending = {self._submit(job): job for job in jobs}
-        finished = distributed.as_completed(list(pending), loop=self.client.loop)
+        finished: SimpleQueue[Any] = SimpleQueue()
+        for future in pending:
+            future.add_done_callback(finished.put)
         while pending:
-            with finished.thread_condition:
-                finished.thread_condition.wait_for(finished.has_ready, _POLL_SECONDS)
-            if not finished.has_ready():
+            try:
+                future = finished.get(timeout=_POLL_SECONDS)
+            except Empty:
                 self._await_a_worker()
-            for future in finished.next_batch(block=False):
+            else:
                 yield pending.pop(future), _outcome(future)
 
     def close(self) -> None:
