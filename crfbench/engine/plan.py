@@ -9,6 +9,7 @@ from time import perf_counter
 from crfbench.analysis.comparison import require_metrics
 from crfbench.data.loading import load
 from crfbench.engine.references import with_plugins_loaded
+from crfbench.engine.split_layers import SPLIT_KEYS, layered_split
 from crfbench.engine.variants import Part, Variants, check_models, require_known_keys, variants_of
 from crfbench.errors import UserError, unknown
 from crfbench.plugins import Plugin
@@ -78,11 +79,8 @@ def _is_wanted(choice: DataChoice, command: Experiment) -> bool:
 
 
 def _splits(data: Dataset, experiment: Experiment, choice: DataChoice, command: Experiment) -> list[Split]:
-    options: dict[str, object] = {}
-    for layer in (experiment, choice, command):
-        given = layer.model_dump(include=set(SplitSpec.model_fields), exclude_none=True)
-        same_split = given.get("split", options.get("split")) == options.get("split")
-        options = options | given if same_split else given
+    layers = (experiment, choice, command)
+    options = layered_split(layer.model_dump(include=SPLIT_KEYS, exclude_none=True) for layer in layers)
     first = (command if "first_seed" in command.model_fields_set else experiment).first_seed
     count = command.seeds or experiment.seeds or TASKS[data.task].seeds
     return task_of(data).splits(data, SplitSpec.parse(options), range(first, first + count))

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from crfbench.data.catalog import CATALOG, existing_file
 from crfbench.data.paths import anchored, files_of
 from crfbench.engine.references import references_in, with_plugins_in
+from crfbench.engine.split_layers import SPLIT_KEYS, layered_split
 from crfbench.engine.variants import Part, check_models, require_known_keys
 from crfbench.engine.yaml_tree import Route, Tree, read_yaml
 from crfbench.errors import UserError, unknown
@@ -89,13 +90,14 @@ def _validate(tree: Tree) -> _File:
 def _inherit(folder: Path, *layers: Experiment) -> Experiment:
     """Later layers replace the keys of earlier ones, and add to their `set` and `grid`.
 
-    Paths start from `folder`.
+    Options such as `folds` that come before any split go with the first one named. Paths start from `folder`.
     """
-    values: dict[str, Any] = {"set": {}, "grid": {}}
+    splits = [layer.model_dump(include=SPLIT_KEYS, exclude_unset=True) for layer in layers]
+    first_named = [{"split": split["split"]} for split in splits if "split" in split][:1]
+    values = {"set": {}, "grid": {}, **layered_split([*first_named, *splits])}
+    others = Experiment.model_fields.keys() - SPLIT_KEYS
     for layer in layers:
-        given = {key: getattr(layer, key) for key in layer.model_fields_set & Experiment.model_fields.keys()}
-        if "split" in given and given["split"] != values.get("split", given["split"]):
-            values |= dict.fromkeys(("train_size", "folds", "gap"))
+        given = {key: getattr(layer, key) for key in layer.model_fields_set & others}
         overridden = layer.set.keys() | layer.grid.keys()
         for kind in ("set", "grid"):
             given[kind] = {k: v for k, v in values[kind].items() if k not in overridden} | getattr(

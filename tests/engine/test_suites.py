@@ -97,3 +97,12 @@ def test_every_built_in_suite_is_valid_and_described():
     suites = read_suites()
     assert "demo" in suites
     assert all(suite.description for suite in suites.values())
+
+
+def test_a_splits_options_are_inherited_until_the_split_changes(tmp_path):
+    (file := tmp_path / "suites.yaml").write_text(
+        "defaults: {folds: 3}\n"
+        "suites: {mine: {data: [gcrf-sample], split: time, parts: [{gap: 2}, {split: random}]}}"
+    )
+    parts = [part.experiment for part in read_suites(file)["mine"].parts]
+    assert [(part.split, part.folds, part.gap) for part in parts] == [("time", 3, 2), ("random", None, None)]
