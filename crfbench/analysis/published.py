@@ -56,6 +56,15 @@ _PAPER_FIGURES = {
     if value is not None
 }
 
+_SLIDES_DATA = {
+    "yeast": (
+        "29734d1c4b1ac41b",
+        "d9ca73efd27f49b4",
+    ),  # whole, and the 14 features that the authors' script keeps
+    "scene": ("327932041641bfd6",),
+    "highway-adasevci": ("f2ff846958645e8e",),
+}
+"""By their hashes, as a table keeps its name under --ignore."""
 
 _CLUSTERERS = ("kmeans", "minibatch-kmeans", "gmm", "gmm-prob")
 _CLUSTER_COUNTS = {"yeast": (5, 50, 150, 250), "scene": (5, 50, 500, 1200)}
@@ -101,7 +110,9 @@ def published_for(row: Row) -> Published | None:
         return _PAPER_FIGURES.get((first.dataset, first.split, first.model))
     if first.split != "kfold":
         return None
-    dataset = first.dataset.removesuffix("-14")  # the 14 features that the authors' script keeps
+    dataset = first.dataset.removesuffix("-14")
+    if first.data_hash not in _SLIDES_DATA.get(dataset, ()):
+        return None
     if first.task == "multilabel" and dataset in _LABEL_AUC:
         return _label_figure(dataset, first.model, first.params)
     if first.task == "hybrid" and dataset == "highway-adasevci" and first.model in _HIGHWAY_R2:

@@ -1,7 +1,9 @@
 import pytest
 
 from crfbench.analysis.comparison import compare
+from crfbench.data.loading import load
 from crfbench.errors import UserError
+from crfbench.spec import DataSpec
 
 
 @pytest.fixture
@@ -92,6 +94,25 @@ def test_a_published_figure_needs_its_own_data_split_and_depth(make_record):
     found = [lines_of([make_record(dataset="cora", **case)])[0].published for case in cases]
     assert found[0].value == 0.815
     assert found[1:] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("source", "ignore", "figure"),
+    [
+        ("yeast", (), 0.608),
+        ("yeast", "Att15..Att103", 0.608),
+        ("yeast", "Att1", None),
+        ("scene", (), 0.934),
+        ("highway-adasevci", (), 0.946),
+    ],
+)
+def test_a_table_has_published_figures_only_with_the_slides_features(
+    real_data, make_record, source, ignore, figure
+):
+    data = load(DataSpec(source=source, ignore=ignore))
+    record = make_record(dataset=data.name, task=data.task, data_hash=data.hash, split="kfold", model="rf")
+    published = lines_of([record])[0].published
+    assert (published and published.value) == figure
 
 
 def test_unknown_names_are_errors(series):
