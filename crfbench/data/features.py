@@ -119,7 +119,7 @@ def _present(relation: Relation, inputs: Sequence[Input]) -> list[str]:
     for column in inputs:
         if (name := find(column.name, relation.places)) is None:
             raise UserError(f"{relation.source} has no column '{column.name}', which the model needs.")
-        if name in relation.empty:
+        if name in relation.empty and len(relation) > 1:  # In a single row it is one missing value.
             raise UserError(f"The column '{name}' of {relation.source} is empty, and the model needs it.")
         names.append(name)
     return names
@@ -149,7 +149,7 @@ def _converted(relation: Relation, name: str, wanted: Input) -> tuple[Matrix, li
         require_memory(32 * count * (codes < 0).sum(), f"Encoding '{name}'", "Leave it out with --ignore.")
         return _one_hot(count)[codes], unseen
     require_sound(relation, name)
-    if "date" in (wanted.kind, relation.column(name).kind):
+    if "date" in (wanted.kind, relation.column(name).kind) and name not in relation.empty:
         first = int(np.isnan(relation.numbers(name)).argmin())
         raise relation.refusal(name, first, f"and was a {wanted.kind} in training.")
     return as_numbers(relation, name, "a number, as it was in training.")[:, None], []

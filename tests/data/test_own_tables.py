@@ -216,6 +216,12 @@ def test_new_rows_that_do_not_fit_are_named(read, schema, text, message):
         read(text, schema)
 
 
+def test_a_blank_in_a_single_new_row_is_a_missing_value(read):
+    days = "".join(f"{day},{'ab'[day % 2]},2024-01-{28 - day % 5},{day}.5,{day % 2}\n" for day in range(1, 9))
+    schema = read(f"size,sky,seen,x,y\n{days}", target="y").schema
+    np.testing.assert_array_equal(read("size,sky,seen,x\n,,,2\n", schema).features, [[nan, nan, nan, 2]])
+
+
 def test_options_cannot_contradict_a_model(read, schema):
     assert read(SURVEY, schema, target="last:2", ignore="id").feature_names == schema.features
     for options in ({"target": "size"}, {"ignore": "sky"}, {"task": "regression"}):
