@@ -94,6 +94,16 @@ def test_what_is_written_is_read_back(case):
 
 
 @pytest.mark.filterwarnings("error")
+def test_rows_of_words_and_gaps_read_alike_by_both_routes():
+    header = "@attribute a real\n@attribute b {'?','x ?',y}\n@attribute c string\n@data\n"
+    rows = ["?, '?' ,why?", "1.5 , ? ,'a b'", " ? ,'x ?',?", "2,y,why? % a remark, ?"]
+    expected = [[np.nan, 0, 1], [1.5, np.nan, 2], [np.nan, 1, np.nan], [2, 2, 1]]
+    for last in ([], ["3 y why?"]):  # which has no commas, and so sends every row the slow way
+        relation = parse_arff(header + "\n".join(rows + last), "words.arff")
+        np.testing.assert_array_equal(relation.values[:4], expected)
+        assert relation.column("c").levels == ("", "why?", "a b")
+
+
 def test_a_mutated_file_gives_a_table_or_a_user_error():
     generator = np.random.default_rng(0)
     pieces = [*"{}'\"\\%,?@-.019 \n\tyMé\0", "", "", "nan", "inf", "9" * 30, "@data\n", "date"]
@@ -115,6 +125,8 @@ def test_a_mutated_file_gives_a_table_or_a_user_error():
         (HEADER + "1,0\n\n1,0,1", "line 7: This row has 3 values, and there are 2"),
         (HEADER + "1,0\n1,2", "line 6: 'b' must be one of '0, 1'.*not '2'"),
         (HEADER + "1,0\n1e999,1", "line 6: 'a' must be a finite number"),
+        (HEADER + "?,?\n-?,0", "line 6: 'a' must be a finite number"),
+        (HEADER + "1,nan", "line 5: 'b' must be one of"),
         (HEADER + "1_0,0", "line 5: 'a' must be a finite number"),
         (HEADER + "1,'0", "line 5: The quote .* never closed"),
         (HEADER + "1,0,{5}", "line 5: This row has a weight"),
@@ -126,7 +138,7 @@ def test_a_mutated_file_gives_a_table_or_a_user_error():
         ("@attribute a {x,x}", "line 1: 'a' lists the value 'x' twice"),
         ("@attribute a {x,y", "line 1: .* one pair of braces"),
         ("@attribute top speed numeric", "line 1: .* A name with spaces needs quotes"),
-        ("@attribute bag relational", "line 1: .* not 'relational'"),
+        ("@attribute bag relational", "line 1: 'bag' is relational"),
         ("@attribute a date G", "line 1: The date field 'G'"),
         ("@attribute a date\n@data\n2001-13-01", "line 3: 'a' must be a date like 2001-04-03"),
         ("a,b\n1,2", "line 1: Expected @relation"),

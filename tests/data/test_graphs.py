@@ -114,6 +114,16 @@ def test_nearest_neighbours_leave_out_the_row_itself_and_break_ties_by_order():
     assert edges[1].reshape(5, 2).tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 2]]
 
 
+@pytest.mark.parametrize(("width", "twins"), [(2, 0), (2, 30), (12, 30)])
+def test_nearest_neighbours_are_those_of_a_full_sort(monkeypatch, width, twins):
+    monkeypatch.setattr("crfbench.data.neighbours._DISTANCES_AT_ONCE", 4000)
+    points = np.random.default_rng(0).integers(1000, size=(400, width)).astype(float)
+    points[:twins] = points[-1]
+    distances = ((points[:, None] - points) ** 2).sum(axis=2) + np.diag(np.full(400, np.inf))
+    expected = np.sort(np.argsort(distances, kind="stable")[:, :3])
+    np.testing.assert_array_equal(nearest_neighbour_edges(points, 3)[1].reshape(400, 3), expected)
+
+
 def test_digits_is_scikit_learns():
     from sklearn.datasets import load_digits
 

@@ -104,6 +104,10 @@ def declare(words: list[str]) -> Attribute:
         return Nominal(name, [unquoted(word) for word in rest[:-1]])
     if kind == "date":
         return Date(name, " ".join(map(unquoted, rest)))
+    if kind == "relational":
+        raise Malformed(
+            f"{excerpt(name)} is relational: it holds several rows in each cell. Flatten it first."
+        )
     if kind == "string" and not rest:
         return String(name)
     if kind in ("numeric", "real", "integer") and (not rest or rest[0][0] in "[("):  # a range may follow
