@@ -16,16 +16,26 @@ def log_normaliser(magnitude: np.ndarray) -> np.ndarray:
 
 def bernoulli_terms(labels: np.ndarray, known: np.ndarray, mean: np.ndarray) -> tuple[float, np.ndarray]:
     """Σ log P(y_i) over the known labels where P(y_i = 1) = σ(μ_i), and its derivatives with respect to μ."""
-    centred = labels - known / 2
-    value = np.vdot(centred, mean) - np.vdot(known, log_normaliser(np.abs(mean)))
-    return value, centred - known * np.tanh(mean / 2) / 2
+    half = mean / 2
+    slope = np.tanh(half)
+    errors = labels - known / 2
+    # The normaliser is |μ|/2 − log σ(|μ|), and the tanh gives that σ without an exponential.
+    value = np.vdot(errors, mean) - np.vdot(known, np.abs(half, out=half))
+    likelier = np.abs(slope, out=half)
+    likelier += 1
+    likelier /= 2
+    value += np.vdot(known, np.log(likelier, out=likelier))
+    slope *= known
+    slope /= 2
+    errors -= slope
+    return value, errors
 
 
 def bernoulli_likelihood(field: Field) -> Score:
     """The log-likelihood of GCRFBCnb."""
     value, by_mean = bernoulli_terms(field.batch.targets, field.batch.known, field.mean)
     by_linear = by_mean @ field.covariance
-    return Score(value, by_linear, -by_linear.mT @ field.mean)
+    return Score(value, by_linear, -(by_linear.mT @ field.mean))
 
 
 def expected_sigmoid(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
