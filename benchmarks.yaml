@@ -29,6 +29,13 @@ suites:
       - {data: [wq, enb, oes10], models: [ridge, lasso, nn, rf, stack, gcrf]}
       - {data: [gcrfbc-sample], models: [rf, stack, gcrfbc-nb, gcrfbc-b]}
 
+  beyond-labels:
+    description: The joint label model against its stack, the slides' model and scikit-learn's peers
+    data: [yeast, scene, emotions]
+    split: public
+    seeds: 5
+    models: [hgb, chain, logreg-known, stack, gcrfbc-b, gcrfbc-pairwise, gcrfbc-joint]
+
   # Gao, Pei and Huang, KDD 2019. A row with `similarity_decay` set is the model as the paper states it.
 
   paper-table2:
@@ -202,10 +209,12 @@ suites:
     data: [{source: yeast, split: public}, {source: scene, split: public}, {source: emotions, split: public},
            {source: medical, split: public}, {source: cal500, split: random}]
     models:
+      - extra-trees
       - kernel-ridge
       - name: stack
         grid:
-          estimators: [logreg-l2+logreg-l1+nn+rf, logreg-l2+logreg-l1+nn+rf+kernel-ridge]
+          estimators: [logreg-l2+logreg-l1+nn+rf, logreg-l2+logreg-l1+nn+rf+kernel-ridge,
+                       logreg-l2+logreg-l1+nn+rf+extra-trees+kernel-ridge]
           calibrate: [true, label]
       - {name: gcrfbc-joint, grid: {shrinkage: [0.5, 2, 8]}}
       - {name: gcrfbc-joint, grid: {factors: [4, 32]}}

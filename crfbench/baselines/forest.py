@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logit
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
 from crfbench.baselines.folds import Fold
 from crfbench.baselines.predictor import Standardised
@@ -52,8 +52,8 @@ class Forest(Standardised):
         self.means_ = np.nanmean(targets, axis=0)
         self.columns_, self.forests_ = [], []
         for rows, columns in _by_known_rows(targets):
-            forest = RandomForestRegressor(
-                self.trees,
+            forest = self._ensemble(len(rows)).set_params(
+                n_estimators=self.trees,
                 max_features=max(math.isqrt(width), round(self.max_features * width)),
                 min_samples_leaf=self.min_leaf,
                 random_state=self.seed,
@@ -61,6 +61,9 @@ class Forest(Standardised):
             block = targets[np.ix_(rows, columns)]
             self.columns_.append(columns)
             self.forests_.append(forest.fit(features[rows], block if len(columns) > 1 else block[:, 0]))
+
+    def _ensemble(self, rows: int) -> RandomForestRegressor:
+        return RandomForestRegressor()
 
     def _scores(self, features: Matrix) -> np.ndarray:
         votes = np.empty((features.shape[0], len(self.means_)))
@@ -70,6 +73,21 @@ class Forest(Standardised):
 
     def _from_votes(self, votes: np.ndarray) -> np.ndarray:
         return logit(votes + _SMOOTHING * (self.means_ - votes)) if self.binary else votes
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExtraTrees(Forest):
+    """Trees with random thresholds (Geurts, Ernst and Wehenkel, 2006), which bear growing out in full.
+
+    Each draws at most `drawn` rows, which bounds its size and leaves the others out of its bag.
+    """
+
+    drawn: int
+    max_features: float = 0.3
+    min_leaf: int = 1
+
+    def _ensemble(self, rows: int) -> ExtraTreesRegressor:
+        return ExtraTreesRegressor(bootstrap=True, max_samples=min(rows, self.drawn))
 
 
 def _by_known_rows(targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from crfbench import plugins
 from crfbench.baselines.folds import make_folds
-from crfbench.baselines.forest import Forest
+from crfbench.baselines.forest import ExtraTrees, Forest
 from crfbench.baselines.kept import KeptBase
 from crfbench.baselines.kernel import KernelRidge
 from crfbench.baselines.linear import Linear
@@ -38,6 +38,8 @@ def make_predictor(name: str, settings: Settings, **context: Any) -> Predictor:
             return Perceptron(**{key: values[key] for key in PerceptronSettings.model_fields}, **context)
         case "rf":
             return Forest(**{key: values[key] for key in ForestSettings.model_fields}, **context)
+        case "extra-trees":
+            return ExtraTrees(trees=values["trees"], drawn=values["drawn"], **context)
         case "kernel-ridge":
             return KernelRidge(landmarks=values["landmarks"], **context)
         case "chain":

@@ -17,7 +17,7 @@ _STACKED = "crfbench.gcrf.models:StackedModel"
 _NETWORK_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
 _FOREST_FOR_TARGETS: dict[str, Any] = {"trees": 100, "max_features": 0.15}
 _JOINT: dict[str, Any] = {
-    "estimators": ("logreg-l2", "logreg-l1", "nn", "rf", "kernel-ridge"),
+    "estimators": ("logreg-l2", "logreg-l1", "nn", "rf", "extra-trees", "kernel-ridge"),
     "calibrate": "label",
     "graphs": (),
 }
@@ -57,6 +57,7 @@ MULTILABEL = TaskEntry(
         _plain("logreg-l1", "Logistic regression with an L1 penalty", tables.L1Settings, "prior"),
         _plain("nn", "Network with one hidden layer", tables.PerceptronSettings, "prior"),
         _plain("rf", "Random forest", tables.ForestSettings, "prior"),
+        _plain("extra-trees", "Extremely randomised trees", tables.ExtraTreesSettings, "prior"),
         _plain("kernel-ridge", "Kernel ridge regression on the labels", tables.KernelSettings, "prior"),
         replace(
             _plain("hgb", "Histogram gradient boosting for each label", tables.BoostingSettings, "prior"),

@@ -9,7 +9,7 @@ from crfbench import plugins
 from crfbench.errors import unknown
 from crfbench.settings import Choice, Range, Settings
 
-LabelPredictor = Literal["logreg-l2", "logreg-l1", "nn", "rf", "kernel-ridge"]
+LabelPredictor = Literal["logreg-l2", "logreg-l1", "nn", "rf", "extra-trees", "kernel-ridge"]
 TargetPredictor = Literal["ridge", "lasso", "nn", "rf"]
 LabelGraph = Literal["chi2", "information", "agreement", "predictions"]
 TargetGraph = Literal["correlation", "predictions"]
@@ -77,8 +77,11 @@ class PerceptronSettings(Settings):
     )
 
 
-class ForestSettings(Settings):
+class TreesSettings(Settings):
     trees: int = Field(200, ge=1, le=100_000, description="Trees in the forest")
+
+
+class ForestSettings(TreesSettings):
     max_features: Annotated[float, Range(0.03, 1.0, log=True)] = Field(
         0.1,
         gt=0,
@@ -88,6 +91,10 @@ class ForestSettings(Settings):
     min_leaf: Annotated[int, Choice((1, 2, 3, 5, 10))] = Field(
         2, ge=1, le=1_000_000, description="Fewest rows in a leaf"
     )
+
+
+class ExtraTreesSettings(TreesSettings):
+    drawn: int = Field(4000, ge=2, description="Most rows that each tree of extra-trees draws")
 
 
 class KernelSettings(Settings):
@@ -121,13 +128,13 @@ class StackSettings(ForestSettings, PerceptronSettings, L1Settings, L2Settings):
     inner_folds: int = Field(3, ge=2, le=100, description="Folds that give the predictions to stack")
 
 
-class LabelStackSettings(StackSettings, KernelSettings):
+class LabelStackSettings(StackSettings, KernelSettings, ExtraTreesSettings):
     estimators: Annotated[
         tuple[str, ...], _Listed, _Distinct, _predictors(LabelPredictor, classifies=True)
     ] = Field(
         ("logreg-l2", "logreg-l1", "nn", "rf"),
         min_length=1,
-        description="Base predictors: built-in ones, kernel-ridge among them, or plug-ins",
+        description="Base predictors: these, extra-trees, kernel-ridge, or plug-ins",
     )
     calibrate: Annotated[bool | Literal["label"], WrapValidator(_calibration)] = Field(
         True,

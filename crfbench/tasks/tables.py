@@ -126,14 +126,16 @@ def check_runtime(runtime: Runtime) -> None:
 
 
 def memory_needed(data: Table, model: ModelSpec) -> int:
-    """Copies of the inputs, the forest's nodes, the network with Adam's state, the kernel and the field."""
+    """Copies of the inputs, the forests' nodes, the network with Adam's state, the kernel and the field."""
     setting = _ABSENT_PARTS | ({} if is_loaded(model.name) else model.params)
     rows, outputs = data.targets.shape
-    forest = setting["trees"] * rows // setting["min_leaf"] * (8 + outputs)
+    parts = {model.name, *setting["estimators"]}
+    nodes = 0 if model.name == "extra-trees" else rows // setting["min_leaf"]
+    nodes += min(rows, setting["drawn"]) if "extra-trees" in parts else 0
+    forest = setting["trees"] * nodes * (8 + outputs)
     network = setting["hidden"] * (3 * (data.features.shape[1] + outputs) + rows)
     field = 4 * len(setting["estimators"]) * rows * outputs + 4 * len(setting["graphs"]) * outputs**2
-    has_kernel = "kernel-ridge" in (model.name, *setting["estimators"])
-    kernel = 7 * min(rows, setting["landmarks"]) ** 2 if has_kernel else 0
+    kernel = 7 * min(rows, setting["landmarks"]) ** 2 if "kernel-ridge" in parts else 0
     return 8 * (5 * data.size + forest + network + kernel + field)
 
 

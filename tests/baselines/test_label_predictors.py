@@ -10,6 +10,7 @@ from sklearn import kernel_ridge
 from sklearn.metrics import roc_auc_score
 
 from crfbench.baselines.calibration import Calibration
+from crfbench.baselines.forest import ExtraTrees
 from crfbench.baselines.kernel import KernelRidge
 from crfbench.baselines.linear import Linear
 from crfbench.baselines.peers import Chain
@@ -54,6 +55,15 @@ def test_left_out_scores_know_nothing_of_their_own_labels():
         < 0.56
         < roc_auc_score(noise, model.predict(X[:400]))
     )
+
+
+def test_extra_trees_are_bounded_and_score_only_rows_that_they_did_not_draw():
+    labels = np.column_stack([LABELS[:, 0], np.random.default_rng(4).integers(2, size=900)])
+    model = ExtraTrees(binary=True, trees=30, drawn=300).fit(X, labels)
+    signal, noise = roc_auc_score(labels, model.held_out(X, labels, []), average=None)
+    assert max(tree.get_n_leaves() for tree in model.forests_[0]) < 300
+    assert signal > 0.9
+    assert noise < 0.56
 
 
 def test_the_chain_starts_as_logistic_regression_and_then_listens_to_the_labels():

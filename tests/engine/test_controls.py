@@ -28,8 +28,8 @@ def stored():
     [
         ("--model stack", {(4, True)}),
         ("--model stack,gcrfbc-nb,gcrfbc-b", {(4, True)}),
-        ("--model stack,gcrfbc-joint", {(5, "label")}),
-        ("--model stack,gcrfbc-joint --set stack.calibrate=false", {(5, False)}),
+        ("--model stack,gcrfbc-joint", {(6, "label")}),
+        ("--model stack,gcrfbc-joint --set stack.calibrate=false", {(6, False)}),
     ],
 )
 def test_stack_follows_the_models_beside_it_but_the_user_first(rows, options, expected):
@@ -37,7 +37,7 @@ def test_stack_follows_the_models_beside_it_but_the_user_first(rows, options, ex
 
 
 def test_in_the_default_table_each_crf_meets_its_own_stack(rows):
-    assert sorted(stacks(rows(RUN))) == [(4, True), (5, "label")]
+    assert sorted(stacks(rows(RUN))) == [(4, True), (6, "label")]
     fields = [line for line in stored().lines if line.label.startswith("gcrfbc")]
     assert len(fields) == 5
     for line in fields:

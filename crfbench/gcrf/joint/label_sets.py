@@ -9,7 +9,7 @@ from crfbench.jit import kernel
 
 _BEAM = 12
 _FINALISTS = 4
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 128
 
 
 def likeliest_signs(offsets: np.ndarray, signs: np.ndarray, loadings: np.ndarray) -> np.ndarray:
