@@ -29,7 +29,7 @@ def joined_nodes(
         return found.popitem()
     if not (id := roles.best_id):
         what = f"a row of {relation.source}, counted from 0, and no column matches every edge. Give --id"
-        pairs = join(edges, np.arange(len(relation)).astype(str), what)
+        pairs = join(edges, [str(row) for row in range(len(relation))], what)
         return None, replace(pairs, notes=("The edges count the rows from 0.", *pairs.notes))
     try:
         return id, join(edges, _node_names(relation, id), f"in the column '{id}' of {relation.source}")

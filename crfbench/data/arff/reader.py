@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -81,7 +81,7 @@ def _plain_rows(lines: list[str], attributes: Sequence[Attribute]) -> np.ndarray
     rows = [_MISSING.sub(_NAN, line) for line in lines if line.strip() and not line.lstrip().startswith("%")]
     if not rows:
         return None
-    converters = {
+    converters: dict[int | str, Callable[[str], float]] = {
         place: cache(partial(_field, attribute))
         for place, attribute in enumerate(attributes)
         if type(attribute) is not Attribute

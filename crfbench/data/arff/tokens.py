@@ -2,16 +2,16 @@
 
 import re
 
+_QUOTED = re.compile(r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*["]""")
 _TOKEN = re.compile(
-    r"""
-      '(?:[^'\\]++|\\.)*+' | "(?:[^"\\]++|\\.)*+"   # quoted text
-    | [^\s,{}%'"][^\s,{}%]*+                        # a bare word
-    | [{}]
-    | [%'"].*                                       # a comment, or a quote that never closes
+    rf"""
+      {_QUOTED.pattern}
+    | [^\s,{{}}%'"][^\s,{{}}%]*   # a bare word
+    | [{{}}]
+    | [%'"].*                     # a comment, or a quote that never closes
     """,
     re.VERBOSE,
 )
-_CLOSED = re.compile(r"""(['"])(?:(?!\1)[^\\]|\\.)*+\1""")
 _SPECIAL = re.compile(r"""[%'"]""")
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
@@ -28,7 +28,7 @@ def tokens(line: str) -> list[str]:
     found = _TOKEN.findall(line)
     if found[-1].startswith("%"):
         return found[:-1]
-    if found[-1][0] in "'\"" and not _CLOSED.fullmatch(found[-1]):
+    if found[-1][0] in "'\"" and not _QUOTED.fullmatch(found[-1]):
         raise Malformed(f"The quote that opens {excerpt(found[-1])} is never closed.")
     return found
 
