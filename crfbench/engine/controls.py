@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from crfbench.engine.variants import Variants
-from crfbench.registry.tables import STACK
+from crfbench.registry.tables import STACK, STACK_MATCHES
 
 
 def with_matching_stacks(models: Sequence[Variants]) -> Iterator[Variants]:
-    """`stack` takes the defaults of the models that it is the control of, once for each set of them.
+    """`stack` takes the default bases and calibration of the models that it controls, once for each kind.
 
     What the user set for `stack` holds all the same.
     """
@@ -17,7 +17,7 @@ def with_matching_stacks(models: Sequence[Variants]) -> Iterator[Variants]:
         if each.entry.name != STACK or not followed:
             yield each
             continue
-        open_keys = each.entry.settings.model_fields.keys() - each.fixed.keys() - each.grid.keys()
+        open_keys = set(STACK_MATCHES) - each.fixed.keys() - each.grid.keys()
         versions = [{key: defaults[key] for key in open_keys & defaults.keys()} for defaults in followed]
         for place, changes in enumerate(versions):
             if changes not in versions[:place]:

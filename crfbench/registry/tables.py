@@ -10,6 +10,8 @@ from crfbench.settings import Settings, tables
 
 STACK = "stack"
 """The control of every Gaussian CRF."""
+STACK_MATCHES = ("estimators", "calibrate")
+"""The settings that it must share with a CRF, for their difference to be the CRF's own."""
 
 _AVERAGE = "crfbench.baselines.average:Average"
 _STACKED = "crfbench.gcrf.models:StackedModel"

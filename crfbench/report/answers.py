@@ -8,7 +8,7 @@ from crfbench.analysis.comparison import Block, Line
 from crfbench.analysis.differences import Difference
 from crfbench.analysis.rows import Row
 from crfbench.registry import merit
-from crfbench.registry.tables import STACK
+from crfbench.registry.tables import STACK, STACK_MATCHES
 from crfbench.report.document import score, significant
 
 _GIVEN_HALF = "auc_conditional"
@@ -31,7 +31,7 @@ def unlike_its_stack(line: Line) -> list[str]:
     if not (line.difference and is_crf(line.row) and line.difference.baseline.first.model == STACK):
         return []
     ours, theirs = line.row.settings, line.difference.baseline.settings
-    return [key for key in ("estimators", "calibrate") if ours.get(key) != theirs.get(key)]
+    return [key for key in STACK_MATCHES if ours.get(key) != theirs.get(key)]
 
 
 def total_fit_seconds(row: Row) -> float:

@@ -10,6 +10,7 @@ from crfbench.analysis.published import Published
 from crfbench.analysis.rows import Row
 from crfbench.analysis.statistics import Estimate
 from crfbench.registry import TASKS
+from crfbench.registry.tables import STACK_MATCHES
 from crfbench.report.data_rows import line_data
 from crfbench.report.document import ABSENT, Document, Table, score, significant
 from crfbench.report.notes import block_notes, wide_notes
@@ -49,6 +50,10 @@ def identify(models: Sequence[str], marks: Sequence[Mapping[str, Any]]) -> list[
 def _identify(block: Block, lines: Sequence[Line]) -> list[dict[str, str]]:
     common = block.common_marks
     marks = [{key: value for key, value in line.marks.items() if key not in common} for line in lines]
+    for key in STACK_MATCHES:  # Between two stacks, a CRF's empty cell would not say which is its own.
+        if any(key in each for each in marks):
+            for line, each in zip(lines, marks, strict=True):
+                each |= {key: line.row.settings[key]} if key in line.row.settings else {}
     return identify([line.row.first.model for line in lines], marks)
 
 
@@ -72,7 +77,7 @@ def _score_cells(block: Block, line: Line) -> dict[str, str]:
         "published": _published(published, block) if published else "",
         "fit (s)": significant(row.seconds.get("fit")),
         "base (s)": significant(row.seconds["base"]) if "base" in row.seconds else "",
-        "against": _name_of(difference.baseline, block) if difference else "",
+        "against": _name_of(difference.baseline, row, block) if difference else "",
         "difference": _difference(difference, row) if difference else "",
         "p": _p_value(difference.p_value) if difference else "",
         "verdict": difference.verdict if difference else "",
@@ -95,8 +100,8 @@ def _difference(difference: Difference, row: Row) -> str:
     return " ".join(filter(None, [score(gap.mean, "+"), _interval(gap, "+"), pairs]))
 
 
-def _name_of(row: Row, block: Block) -> str:
-    """With its marks, where its model has several rows."""
+def _name_of(row: Row, tested: Row, block: Block) -> str:
+    """With its marks, where its model has several rows. A stack that matches the `tested` row needs none."""
     namesakes = [line for line in block.lines if line.row.first.model == row.first.model]
     (marks,) = (line.marks for line in namesakes if line.row is row)
     telling = {
@@ -104,6 +109,8 @@ def _name_of(row: Row, block: Block) -> str:
         for key, value in marks.items()
         if any(other.marks.get(key) != value for other in namesakes)
     }
+    if telling and all(key in STACK_MATCHES and tested.settings.get(key) == telling[key] for key in telling):
+        return f"its {row.first.model}"
     return with_settings(row.first.model, telling)
 
 

@@ -36,8 +36,15 @@ def test_stack_follows_the_models_beside_it_but_the_user_first(rows, options, ex
     assert stacks(rows(f"{RUN} {options}")) == list(expected)
 
 
-def test_in_the_default_table_each_crf_meets_its_own_stack(rows):
+def test_a_hybrid_stack_keeps_its_own_classifier(rows):
+    run = "run hybrid-sample:rows=80,outputs=3 --split random --set estimators=ridge"
+    stack, _ = rows(f"{run} --model stack,gcrf-hybrid --set gcrf-hybrid.classifier=prior")
+    assert stack["params"]["classifier"] == "stack"
+
+
+def test_in_the_default_table_each_crf_meets_its_own_stack(cli, rows):
     assert sorted(stacks(rows(RUN))) == [(4, True), (6, "label")]
+    assert cli("compare results/runs --format markdown").stdout.count("| its stack ") == 5
     fields = [line for line in stored().lines if line.label.startswith("gcrfbc")]
     assert len(fields) == 5
     for line in fields:
