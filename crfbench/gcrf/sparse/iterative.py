@@ -18,6 +18,8 @@ TOLERANCE = 1e-7
 SAMPLE_TOLERANCE = 1e-3
 """Bounds on the error of a solve, relative to its right-hand side."""
 
+WALK_STEPS = 16
+
 PROBES = 32
 """The random vectors that estimate the determinants of one evaluation."""
 
@@ -33,9 +35,9 @@ class Iterative:
         self.scaling = sparse.diags_array(self.diagonal**-0.5)
         self.links = _links(matrix)
         self.coupling = self.scaling @ self.links @ self.scaling
-        self.radius = (self.links.sum(axis=1) / self.diagonal).max()  # Bounds the eigenvalues of W.
-        if not self.radius < 1:
+        if not (self.links.sum(axis=1) < self.diagonal).all():
             raise FitError(SINGULAR)
+        self.radius = self._eigenvalue_bound()
 
     def solve(self, sides: np.ndarray) -> np.ndarray:
         """Q⁻¹·sides, for `sides` (N, n)."""
@@ -77,6 +79,13 @@ class Iterative:
             by_log_diagonal += weight * np.einsum("in,in->i", solution, coupled)
         by_diagonal = by_log_diagonal / self.diagonal
         return value, by_links + [direction.diagonal() @ by_diagonal for direction in directions]
+
+    def _eigenvalue_bound(self) -> float:
+        """Any positive v bounds the eigenvalues of W by max(links·v / D·v). A few walks tighten that at hubs."""
+        walks = np.ones(len(self.diagonal))
+        for _ in range(WALK_STEPS):
+            walks = 1 + self.links @ walks / self.diagonal
+        return (self.links @ walks / (self.diagonal * walks)).max()
 
     def _quadrature(self) -> Iterator[tuple[float, float]]:
         """Gauss-Legendre in atanh(radius·t), which keeps the poles of the integrand at a distance."""
