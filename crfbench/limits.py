@@ -7,7 +7,8 @@ from crfbench.errors import UserError
 MAX_FILE_BYTES = 16_000_000_000
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 200_000
-MAX_OUTPUTS = 10_000
+MAX_CLASSES = 10_000
+MAX_OUTPUTS = 100_000
 MAX_DENSE_OUTPUTS = 10_000
 MAX_LEVELS = 1_000
 MAX_NODES = 100_000_000
@@ -18,6 +19,21 @@ MAX_RUNS = 1_000_000
 MAX_YAML_BYTES = 2_000_000
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
+
+WIDE_OUTPUTS = 2_000
+"""A table with more outputs than this is wide: its structure stays sparse."""
+
+SKETCH = 64
+"""The forest of a wide table chooses its splits on this many random combinations of the outputs."""
+
+
+def why_not_learned(outputs: int, structured: bool) -> str | None:
+    """A learned graph joins all pairs, so one would undo what a sparse structure saves. None where it is learned."""
+    if structured and outputs > WIDE_OUTPUTS:
+        return f"With over {WIDE_OUTPUTS:,} outputs, the structure is the only graph: none is learned."
+    if outputs > MAX_DENSE_OUTPUTS:
+        return f"With over {MAX_DENSE_OUTPUTS:,} outputs, no graph is learned. Give a structure."
+    return None
 
 
 def memory_available() -> int:

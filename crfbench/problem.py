@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from crfbench.hashing import hash_bytes
+from crfbench.limits import WIDE_OUTPUTS
 from crfbench.schema import Schema
 from crfbench.spec import Runtime, SplitName, TaskName
 
@@ -123,6 +124,7 @@ class Table:
         times: (rows,) ascending seconds, where the rows stand in time order.
         gap: the rows that a time split leaves out before each test block, unless told otherwise.
         structure: (targets, targets), similarities that the user knows, symmetric and not negative.
+            Sparse where the table is wide.
         notes: what reading it encoded, dropped or assumed.
         ids: (rows,) the user's own, as text.
         held_out: whether the user set the test rows of `given` aside, which makes it the default split.
@@ -137,7 +139,7 @@ class Table:
     given: tuple[Partition, ...] = ()
     times: np.ndarray | None = None
     gap: int = 0
-    structure: np.ndarray | None = None
+    structure: Matrix | None = None
     notes: tuple[str, ...] = ()
     _: KW_ONLY
     schema: Schema
@@ -252,6 +254,13 @@ class Model(Protocol):
 
 def dense(values: Matrix) -> np.ndarray:
     return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+def as_structure(graph: Matrix) -> Matrix:
+    """A graph over outputs in the form in which it is kept: dense, unless it belongs to a wide table."""
+    if graph.shape[0] > WIDE_OUTPUTS:
+        return sparse.csr_array(graph, dtype=float)
+    return dense(graph).astype(float)
 
 
 def hash_arrays(*arrays: Matrix) -> str:

@@ -10,6 +10,8 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
 from crfbench.baselines.folds import Fold
 from crfbench.baselines.predictor import Standardised
+from crfbench.baselines.sketch import SketchedForest
+from crfbench.limits import WIDE_OUTPUTS
 from crfbench.problem import Matrix
 
 _SMOOTHING = 0.02
@@ -36,12 +38,10 @@ class Forest(Standardised):
         for (rows, columns), forest in zip(
             _by_known_rows(targets[:, self.varying_]), self.forests_, strict=True
         ):
-            totals, counts = np.zeros((len(targets), len(columns))), np.zeros((len(targets), 1))
-            for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-                unseen = np.ones((len(targets), 1))
-                unseen[rows[drawn]] = 0
-                totals += unseen * tree.predict(scaled, check_input=False).reshape(totals.shape)
-                counts += unseen
+            unseen = np.ones((len(targets), self.trees), dtype=bool)
+            for tree, drawn in enumerate(forest.estimators_samples_):
+                unseen[rows[drawn], tree] = False
+            totals, counts = _totals(forest, scaled, unseen), unseen.sum(axis=1, keepdims=True)
             votes[:, columns] = np.divide(totals, counts, out=votes[:, columns], where=counts > 0)
         scores = np.tile(self.constants_, (len(targets), 1))
         scores[:, self.varying_] = self.centre_ + self.spread_ * self._from_votes(votes)
@@ -58,6 +58,8 @@ class Forest(Standardised):
                 min_samples_leaf=self.min_leaf,
                 random_state=self.seed,
             )
+            if len(columns) > WIDE_OUTPUTS:
+                forest = SketchedForest(forest)
             block = targets[np.ix_(rows, columns)]
             self.columns_.append(columns)
             self.forests_.append(forest.fit(features[rows], block if len(columns) > 1 else block[:, 0]))
@@ -88,6 +90,16 @@ class ExtraTrees(Forest):
 
     def _ensemble(self, rows: int) -> ExtraTreesRegressor:
         return ExtraTreesRegressor(bootstrap=True, max_samples=min(rows, self.drawn))
+
+
+def _totals(forest: RandomForestRegressor | SketchedForest, features: Matrix, used: np.ndarray) -> np.ndarray:
+    """For each row, the sum of the predictions of the trees that `used` (rows, trees) marks."""
+    if isinstance(forest, SketchedForest):
+        return forest.totals(features, used)
+    totals = np.zeros((len(used), forest.n_outputs_))
+    for tree, marks in zip(forest.estimators_, used.T, strict=True):
+        totals += marks[:, None] * tree.predict(features, check_input=False).reshape(totals.shape)
+    return totals
 
 
 def _by_known_rows(targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -19,7 +19,7 @@ from crfbench.data.selection import listing, require, select
 from crfbench.data.sources import Sources
 from crfbench.data.tables import for_task
 from crfbench.errors import UserError
-from crfbench.problem import Dataset, Graph, Table, dense
+from crfbench.problem import Dataset, Graph, Table, as_structure, dense
 from crfbench.schema import Schema
 from crfbench.spec import DataSpec
 
@@ -164,4 +164,4 @@ def _structured(table: Table, sources: Sources) -> Table:
     if not graph.nnz:
         raise UserError(f"{sheet.source} joins no two targets. Each row is from,to or from,to,weight.")
     notes = (f"Structure: {graph.nnz // 2:,} pairs of targets, from {sheet.source}.", *pairs.notes, *merged)
-    return replace(table, structure=graph.toarray().astype(float), notes=(*table.notes, *notes))
+    return replace(table, structure=as_structure(graph), notes=(*table.notes, *notes))

@@ -16,7 +16,7 @@ from crfbench.data.selection import find, listing
 from crfbench.data.sources import Sources
 from crfbench.data.tables import require_rows
 from crfbench.errors import UserError
-from crfbench.limits import MAX_KNN_ROWS, MAX_OUTPUTS, require_within
+from crfbench.limits import MAX_CLASSES, MAX_KNN_ROWS, require_within
 from crfbench.problem import Graph, Matrix
 from crfbench.schema import Schema
 
@@ -81,7 +81,7 @@ def _classes(relation: Relation, target: str) -> tuple[str, ...]:
     if are_truths(classes) and len({*map(meaning, classes)}) == 2:
         classes = tuple(next(name for name in classes if meaning(name) == truth) for truth in (0, 1))
     require_within(
-        MAX_OUTPUTS, len(classes), "classes", relation.source, f"Is '{target}' the right --target?"
+        MAX_CLASSES, len(classes), "classes", relation.source, f"Is '{target}' the right --target?"
     )
     return classes
 

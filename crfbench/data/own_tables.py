@@ -40,7 +40,7 @@ def own_table(sources: Sources, relation: Relation, schema: Schema | None) -> Ta
 
 
 def _inferred(sources: Sources, relation: Relation, roles: Roles, time: str | None) -> Table:
-    time, disorder = (time, []) if time else clock(relation, [*roles.targets, *roles.ignored])
+    time, disorder = (time, []) if time else clock(relation, {*roles.targets, *roles.ignored})
     table = make_table(relation, sources.name, roles.targets, ignore=roles.taken, time=time)
     if task := sources.spec.task:
         table = for_task(table, task)

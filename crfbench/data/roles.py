@@ -61,9 +61,10 @@ def assign(sources: Sources, relation: Relation, schema: Schema | None) -> Roles
     spec = sources.spec
     asked = _targets(relation, spec.target, sources.path("source")) if spec.target or not schema else []
     targets = list(schema.targets) if schema else asked
-    ignored = [name for name in select(spec.ignore, relation.names, relation.source) if name not in targets]
+    predicted = set(targets)
+    ignored = [name for name in select(spec.ignore, relation.names, relation.source) if name not in predicted]
     inputs = {column.name for column in schema.inputs} if schema else set()
-    if strange := [name for name in asked if find(name, targets) is None]:
+    if strange := [name for name in asked if find(name, predicted) is None]:
         raise UserError(f"The model predicts {listing(targets)}, not {listing(strange)}. Leave out --target.")
     if needed := [name for name in ignored if name in inputs]:
         raise UserError(f"The model needs {listing(needed)}, which --ignore drops.")

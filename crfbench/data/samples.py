@@ -2,9 +2,11 @@
 
 import numpy as np
 from pydantic import Field
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from crfbench.limits import require_memory
-from crfbench.problem import Table
+from crfbench.limits import MAX_OUTPUTS, WIDE_OUTPUTS, require_memory
+from crfbench.problem import Table, as_structure
 from crfbench.schema import Input, Schema
 from crfbench.spec import Spec, TaskName
 
@@ -15,7 +17,7 @@ class _Sample(Spec):
     """z ~ N(μ, Σ) around one linear base predictor. The ring comes with the table, as its structure."""
 
     rows: int = Field(2000, ge=10, le=100_000_000)
-    outputs: int = Field(14, ge=1, le=10_000)
+    outputs: int = Field(14, ge=1, le=MAX_OUTPUTS)
     features: int = Field(20, ge=1, le=1_000_000)
     alpha: float = Field(0.2, ge=1e-6, le=1e6, description="Weight of the base predictor")
     beta: float = Field(0.5, ge=0, le=1e6, description="Weight of each edge of the ring")
@@ -23,9 +25,7 @@ class _Sample(Spec):
     seed: int = Field(0, ge=0)
 
     def generate(self, name: str) -> Table:
-        cells = self.rows * (self.features + 5 * self.outputs) + self.outputs * (
-            self.features + 6 * self.outputs
-        )
+        cells = self.rows * (self.features + 5 * self.outputs) + self.outputs * self.features
         require_memory(8 * cells, f"Generating {name}")
         generator = np.random.default_rng(self.seed)
         features = generator.standard_normal((self.rows, self.features))
@@ -43,25 +43,29 @@ class _Sample(Spec):
             targets,
             schema.features,
             schema.targets,
-            structure=self._ring(),
+            structure=as_structure(self._ring()),
             schema=schema,
         )
 
     def _draw(self, features: np.ndarray, generator: np.random.Generator) -> tuple[TaskName, np.ndarray]:
         raise NotImplementedError
 
-    def _ring(self) -> np.ndarray:
-        steps = np.abs(np.subtract.outer(np.arange(self.outputs), np.arange(self.outputs)))
-        return (np.minimum(steps, self.outputs - steps) == 1).astype(float)
+    def _ring(self) -> sparse.csr_array:
+        nodes = np.arange(self.outputs)
+        following = (nodes + 1) % self.outputs
+        edges = sparse.csr_array((nodes != following, (nodes, following)), (self.outputs, self.outputs))
+        return (edges + edges.T).astype(float)
 
     def _field(self, features: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         ring = self._ring()
-        covariance = np.linalg.inv(
-            2 * (np.diag(self.alpha + self.beta * ring.sum(axis=1)) - self.beta * ring)
-        )
+        precision = 2 * (sparse.diags_array(self.alpha + self.beta * ring.sum(axis=1)) - self.beta * ring)
         weights = generator.normal(0, self.signal / np.sqrt(self.features), (self.features, self.outputs))
-        noise = generator.standard_normal((self.rows, self.outputs)) @ np.linalg.cholesky(covariance).T
-        return 2 * self.alpha * features @ weights @ covariance + noise
+        linear = 2 * self.alpha * features @ weights
+        noise = generator.standard_normal((self.rows, self.outputs))
+        if self.outputs > WIDE_OUTPUTS:
+            return _sparse_draw(precision, linear, noise)
+        covariance = np.linalg.inv(precision.toarray())
+        return linear @ covariance + noise @ np.linalg.cholesky(covariance).T
 
     def _logits(self, features: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Each is positive with probability σ(z)."""
@@ -79,7 +83,7 @@ class Targets(_Sample):
 
 
 class Hybrid(_Sample):
-    outputs: int = Field(6, ge=1, le=10_000)
+    outputs: int = Field(6, ge=1, le=MAX_OUTPUTS)
     nulls: float = Field(0.25, ge=0, lt=1, description="Share of the targets that are null")
     null_signal: float = Field(10.0, ge=0, le=1e6, description="`signal` of the field that picks the nulls")
 
@@ -87,3 +91,13 @@ class Hybrid(_Sample):
         values = _LEVEL + self._field(features, generator)
         logits = self.model_copy(update={"signal": self.null_signal})._logits(features, generator)
         return "hybrid", np.where(logits < np.quantile(logits, self.nulls), 0.0, values)
+
+
+def _sparse_draw(precision: sparse.csr_array, linear: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The dense draw but for rounding: Q⁻¹·(b + U·noise), with U upper triangular and U·Uᵀ = Q.
+
+    A ring is the same reversed, so U is Q's Cholesky factor reversed.
+    """
+    factors = splu(precision.tocsc(), "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    root = (factors.L @ sparse.diags_array(np.sqrt(factors.U.diagonal()))).tocsr()[::-1, ::-1]
+    return factors.solve((linear + noise @ root.T).T).T

@@ -12,8 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from crfbench.baselines.calibration import Calibration
 from crfbench.errors import UserError, unknown
+from crfbench.gcrf.arrays import as_floats, reject
 from crfbench.gcrf.classification import METHODS
-from crfbench.gcrf.inputs import as_floats, reject
 from crfbench.gcrf.joint.stack import JointStack, label_stack
 from crfbench.gcrf.stacked_estimator import StackedEstimator
 from crfbench.gcrf.stacking import Stack, TargetStack

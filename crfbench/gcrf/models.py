@@ -13,8 +13,10 @@ from crfbench.baselines.calibration import Calibration
 from crfbench.baselines.plain import Base, shared_work, unconverged
 from crfbench.gcrf.graphs import learn_graphs
 from crfbench.gcrf.joint.stack import label_stack
+from crfbench.gcrf.similarities import require_dense_room
 from crfbench.gcrf.stacking import Stack, TargetStack, checked_structure
-from crfbench.problem import Fit, Prediction, Table, Training
+from crfbench.limits import why_not_learned
+from crfbench.problem import Fit, Matrix, Prediction, Table, Training
 from crfbench.settings import Configured
 from crfbench.settings.tables import (
     LabelFieldSettings,
@@ -39,6 +41,8 @@ class StackedModel(Configured):
     def fit(self, training: Training, null: np.ndarray | None = None) -> Fit:
         """`null` marks the outputs that are removed from each training row's graph."""
         settings, targets = self.settings, training.data.targets[training.train]
+        if self.method != "nb":
+            require_dense_room(targets.shape[1])
         self.bases = [Base.fitted(name, settings, training) for name in settings.estimators]
         held_out, costs = zip(
             *(base.held_out(training, settings.inner_folds) for base in self.bases), strict=True
@@ -46,7 +50,7 @@ class StackedModel(Configured):
         scores, source = np.stack(held_out, axis=2), (settings.inner_folds, *self.bases)
         seconds = {"fit": 0.0, "base": sum(base.seconds for base in self.bases) + sum(costs)}
 
-        calibration, graphs = None, dict[str, np.ndarray]()
+        calibration, graphs, remarks = None, dict[str, Matrix](), list[str]()
         if isinstance(settings, LabelStackSettings) and settings.calibrate:
             by_label = settings.calibrate == "label"
             calibration, cost = shared_work(
@@ -54,15 +58,17 @@ class StackedModel(Configured):
             )
             seconds["base"] += cost
         if isinstance(settings, LabelFieldSettings | TargetFieldSettings):
-            names = settings.graphs
+            names, structure = settings.graphs, training.data.structure
+            if names and (reason := why_not_learned(targets.shape[1], structure is not None)):
+                names, remarks = (), [reason]
             graphs, seconds["fit"] = shared_work(
                 training, (names, source), learn_graphs, names, targets, scores
             )
-            graphs = graphs | checked_structure(training.data.structure, targets.shape[1])
+            graphs = graphs | checked_structure(structure, targets.shape[1])
 
         with timed(seconds, "fit"):
             self.stack = self._unfitted(calibration, training.seed).fit(scores, targets, graphs, null)
-        notes = (*unconverged(*self.bases), *self.stack.notes())
+        notes = (*unconverged(*self.bases), *remarks, *self.stack.notes())
         return Fit(self.stack.learned(settings.estimators), notes, seconds=seconds)
 
     def predict(self, data: Table, rows: np.ndarray, null: np.ndarray | None = None) -> Prediction:

@@ -88,7 +88,7 @@ def _checked_dense(given: Any, instances: int, outputs: int) -> np.ndarray:
     for graph in given if listed else ():
         if sparse.issparse(graph):
             _check_shape((len(given), *graph.shape), instances, outputs)
-    _require_room(outputs, 2 * len(given) if listed and any(map(sparse.issparse, given)) else 0)
+    require_dense_room(outputs, 2 * len(given) if listed and any(map(sparse.issparse, given)) else 0)
     graphs = as_floats("S", [as_floats("S", graph) for graph in given] if listed else given)
     if graphs.size == 0:
         return np.zeros((1, 0, outputs, outputs))
@@ -101,7 +101,8 @@ def _checked_dense(given: Any, instances: int, outputs: int) -> np.ndarray:
     return graphs[None] if graphs.ndim == 3 else graphs
 
 
-def _require_room(outputs: int, copies: int) -> None:
+def require_dense_room(outputs: int, copies: int = 0) -> None:
+    """Refuse a dense field that is over the limit, or that would not fit beside `copies` more N x N arrays."""
     mend = "Only GCRF and the method nb can be fitted to more, on sparse graphs that all rows share."
     require_within(MAX_DENSE_OUTPUTS, outputs, "outputs", "This dense Gaussian CRF", mend)
     if outputs > FEW_OUTPUTS:

@@ -19,7 +19,9 @@ from crfbench.baselines.plain import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError, unknown
 from crfbench.gcrf.graphs import learn_graphs
+from crfbench.gcrf.similarities import require_dense_room
 from crfbench.gcrf.stacking import Stack, checked_structure
+from crfbench.limits import why_not_learned
 from crfbench.registry import ModelEntry
 from crfbench.settings.tables import LabelPredictor, TargetPredictor
 
@@ -82,7 +84,12 @@ class StackedEstimator(BaseEstimator):
             raise UserError(f"gap must be a number of rows, or None to shuffle them, not {self.gap!r}.")
         X, binary, seed = self._features(X, reset=True), is_classifier(self), self._seed()
         check_consistent_length(X, targets)
+        if getattr(self, "method", "nb") != "nb":
+            require_dense_room(targets.shape[1])
         structure = checked_structure(self.structure, targets.shape[1])
+        reason = why_not_learned(targets.shape[1], bool(structure))
+        if reason and settings.graphs and (self.graphs is not None or not structure):
+            warnings.warn(reason, stacklevel=3)
 
         context = {"binary": binary, "seed": seed, "ordered": self.gap is not None}
         named = named_estimators(settings.estimators if self.estimators is None else self.estimators)
@@ -92,7 +99,7 @@ class StackedEstimator(BaseEstimator):
         folds = make_folds(targets, self.cv, seed, stratify=binary, gap=self.gap)
         held_out = [each.fit(X, targets).held_out(X, targets, folds) for each in self.predictors_.values()]
         scores = np.stack(held_out, axis=2)
-        graphs = learn_graphs(settings.graphs, targets, scores) | structure
+        graphs = learn_graphs(() if reason else settings.graphs, targets, scores) | structure
 
         stack = self._unfitted(settings, scores, targets, seed).fit(scores, targets, graphs)
         self.stack_: Stack = stack

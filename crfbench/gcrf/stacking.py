@@ -5,23 +5,25 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from crfbench.baselines.average import averages, spreads, varying
 from crfbench.baselines.calibration import Calibration
 from crfbench.errors import UserError
+from crfbench.gcrf.arrays import as_floats
 from crfbench.gcrf.classification import GCRFBC
-from crfbench.gcrf.graphs import normalised
-from crfbench.gcrf.inputs import as_floats, unlabelled_problem
+from crfbench.gcrf.graphs import HoldsGraphs, normalised
 from crfbench.gcrf.regression import GCRF
 from crfbench.gcrf.residuals import ResidualField
-from crfbench.problem import Prediction
+from crfbench.gcrf.similarities import checked_graphs
+from crfbench.problem import Matrix, Prediction, as_structure
 
 _SHOWN_DECIMALS = 6
 _OUTLYING = 3.0
 _NEGLIGIBLE_PULL = 1e-3  # Where β is 0, two fits still differ by the optimiser's tolerance.
 
 
-class Stack:
+class Stack(HoldsGraphs):
     """Weighs K base predictors and some named graphs, on predictions that were held out.
 
     Shapes: `scores` (M, N, K), with NaN in a row that no fold tested; `targets` and `null` (M, N).
@@ -33,7 +35,7 @@ class Stack:
         self,
         scores: np.ndarray,
         targets: np.ndarray,
-        graphs: Mapping[str, np.ndarray],
+        graphs: Mapping[str, Matrix],
         null: np.ndarray | None = None,
     ) -> Self:
         usable = ~np.isnan(scores).any(axis=(1, 2)) & ~np.isnan(targets).all(axis=1)
@@ -163,17 +165,17 @@ def _best_share(errors: np.ndarray, pull: np.ndarray) -> float:
     return float(np.clip(errors @ pull / (pull @ pull), 0, 1))
 
 
-def checked_structure(structure: Any, outputs: int) -> dict[str, np.ndarray]:
+def checked_structure(structure: Any, outputs: int) -> dict[str, Matrix]:
     """A user's own graph under its name, to join the learned ones. It is checked before any fitting."""
     if structure is None:
         return {}
-    graph = as_floats("structure", structure)
+    graph = structure if sparse.issparse(structure) else as_floats("structure", structure)
     if graph.shape != (outputs, outputs):
         raise UserError(
             f"structure must have a row and a column for each output, {(outputs, outputs)}, not {graph.shape}."
         )
     try:
-        unlabelled_problem(np.zeros((1, outputs, 1)), [graph], None)
+        checked_graphs([graph], 1, outputs, dense=False)
     except UserError as error:
         raise UserError(str(error).replace("S[0, ", "structure[")) from None
-    return {"structure": graph}
+    return {"structure": as_structure(graph)}

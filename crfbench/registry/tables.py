@@ -113,7 +113,7 @@ MULTILABEL = TaskEntry(
         "alpha is a base predictor's weight and beta a graph's, both divided by scale, the sum of the alphas. "
         "Graphs have a mean degree of 1, so with every beta near 0 the structure does nothing."
     ),
-    sources=("baselines", "gcrf", "tasks/tables.py"),
+    sources=("baselines", "gcrf", "limits.py", "tasks/tables.py"),
     libraries=("numba", "numpy", "scikit-learn", "scipy"),
     seeds=1,
     shares_work=True,

@@ -9,6 +9,7 @@ from scipy import sparse
 from crfbench import metrics
 from crfbench.baselines.folds import Fold, make_folds
 from crfbench.errors import UserError
+from crfbench.limits import SKETCH, WIDE_OUTPUTS, why_not_learned
 from crfbench.plugins import is_loaded
 from crfbench.problem import Partition, Prediction, Split, Table
 from crfbench.spec import ModelSpec, Runtime, SplitName, SplitSpec
@@ -132,9 +133,10 @@ def memory_needed(data: Table, model: ModelSpec) -> int:
     parts = {model.name, *setting["estimators"]}
     nodes = 0 if model.name == "extra-trees" else rows // setting["min_leaf"]
     nodes += min(rows, setting["drawn"]) if "extra-trees" in parts else 0
-    forest = setting["trees"] * nodes * (8 + outputs)
+    forest = setting["trees"] * nodes * (8 + (SKETCH if outputs > WIDE_OUTPUTS else outputs))
     network = setting["hidden"] * (3 * (data.features.shape[1] + outputs) + rows)
-    field = 4 * len(setting["estimators"]) * rows * outputs + 4 * len(setting["graphs"]) * outputs**2
+    learned = 0 if why_not_learned(outputs, data.structure is not None) else len(setting["graphs"])
+    field = 4 * len(setting["estimators"]) * rows * outputs + 4 * learned * outputs**2
     kernel = 7 * min(rows, setting["landmarks"]) ** 2 if "kernel-ridge" in parts else 0
     return 8 * (5 * data.size + forest + network + kernel + field)
 

@@ -95,6 +95,21 @@ def test_a_sample_has_the_covariance_of_its_field():
     np.testing.assert_allclose(np.linalg.inv(np.cov(table.targets.T)), precision, atol=0.3)
 
 
+@pytest.mark.parametrize("outputs", [1, 2, 7])
+def test_a_sample_is_its_smoothed_signal_plus_correlated_noise(outputs, monkeypatch):
+    """To the last bit unless it is wide, since stored baselines know their data by its hash."""
+    spec = DataSpec(source=f"gcrf-sample:rows=10,outputs={outputs},features=4,signal=2,alpha=1,beta=3")
+    table = load(spec)
+    generator, ring = np.random.default_rng(0), table.structure
+    features, weights, noise = map(generator.standard_normal, [(10, 4), (4, outputs), (10, outputs)])
+    covariance = np.linalg.inv(2 * (np.diag(1 + 3 * ring.sum(axis=1)) - 3 * ring))
+    assert (ring.sum(axis=1) == min(outputs - 1, 2)).all()
+    expected = 2 * features @ weights @ covariance + noise @ np.linalg.cholesky(covariance).T
+    np.testing.assert_array_equal(table.targets, expected)
+    monkeypatch.setattr("crfbench.data.samples.WIDE_OUTPUTS", 0)
+    np.testing.assert_allclose(load(spec).targets, expected)
+
+
 def test_samples_are_seeded():
     first, again, other = (load(DataSpec(source=f"hybrid-sample:rows=50,seed={seed}")) for seed in (1, 1, 2))
     assert first.hash == again.hash != other.hash
