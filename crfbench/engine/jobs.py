@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from crfbench.engine.controls import with_matching_stacks
 from crfbench.engine.plan import Study
 from crfbench.engine.provenance import code_hash, hardware, library_versions
 from crfbench.engine.references import plugin_names
@@ -87,10 +86,7 @@ def jobs_of(data: Dataset, split: Split, runs: Iterable[Run], keeps_curves: bool
 
 
 def plan_jobs(studies: Sequence[Study], runtime: Runtime) -> Iterator[Job]:
-    specs = [
-        [spec for variants in with_matching_stacks(study.models) for spec in variants.specs()]
-        for study in studies
-    ]
+    specs = [[spec for variants in study.models for spec in variants.specs()] for study in studies]
     require_few_enough(
         sum(len(study.splits) * len(models) for study, models in zip(studies, specs, strict=True))
     )

@@ -8,6 +8,7 @@ from time import perf_counter
 
 from crfbench.analysis.comparison import require_metrics
 from crfbench.data.loading import load
+from crfbench.engine.controls import with_matching_stacks
 from crfbench.engine.references import with_plugins_loaded
 from crfbench.engine.split_layers import SPLIT_KEYS, layered_split
 from crfbench.engine.variants import Part, Variants, check_models, require_known_keys, variants_of
@@ -56,7 +57,8 @@ def plan_suite(
                 for variants in variants_of(experiment, choice, data.task, data.name, command)
                 if not command.models or any(variants.entry.name == model.name for model in command.models)
             ]
-            studies.append(Study(data, seconds, _splits(data, experiment, choice, command), models))
+            splits = _splits(data, experiment, choice, command)
+            studies.append(Study(data, seconds, splits, list(with_matching_stacks(models))))
     _require_matches(command, parts, studies)
     return [study for study in studies if study.models]
 
