@@ -1,5 +1,6 @@
 """Made-up inputs on which a saved model checks itself. They hold no row of the user's data."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy import sparse
 from crfbench.problem import UNLABELLED, Dataset, Graph, Model
 
 _ROWS = 8
+_DRIFT = 1e-4
+_ALONE, _GIVEN = "answers", "answers given"
 
 
 def make_probe(data: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -24,10 +27,11 @@ def make_probe(data: Dataset, rows: np.ndarray) -> np.ndarray:
     return (drawn * present).astype(data.features.dtype)
 
 
-def answer_probe(model: Model, features: np.ndarray, like: Dataset, portable: bool) -> np.ndarray:
+def answer_probe(model: Model, features: np.ndarray, like: Dataset, portable: bool) -> dict[str, np.ndarray]:
     """Predictions for the probe, whose rows form a ring if the model takes a graph.
 
-    A model that is tied to its own graph answers for the first nodes of that.
+    A model that is tied to its own graph answers for the first nodes of that. One that can use known outputs
+    answers again given some, since nothing else shows the correlations that it learned.
     """
     rows = np.arange(len(features))
     data: Dataset
@@ -40,4 +44,17 @@ def answer_probe(model: Model, features: np.ndarray, like: Dataset, portable: bo
         )
     else:
         data = replace(like, features=features, targets=np.full((len(rows), len(like.target_names)), np.nan))
-    return model.predict(data, rows).values
+    prediction = model.predict(data, rows)
+    if prediction.given is None:
+        return {_ALONE: prediction.values}
+    known = np.array([0, 1, np.nan])[np.indices(prediction.values.shape).sum(axis=0) % 3]
+    return {_ALONE: prediction.values, _GIVEN: prediction.given(known).values}
+
+
+def answers_agree(answers: Mapping[str, np.ndarray], stored: Mapping[str, np.ndarray]) -> bool:
+    """Whether a model still gives each kind of answer that it was saved with."""
+    return all(
+        name in answers
+        and np.allclose(answers[name], stored[name], rtol=_DRIFT, atol=_DRIFT * np.abs(stored[name]).mean())
+        for name in stored.keys() & {_ALONE, _GIVEN}
+    )

@@ -14,7 +14,7 @@ from crfbench.data.paths import anchored
 from crfbench.engine.execute import fit_each, scored
 from crfbench.engine.familiarity import beyond_training, remember, trained_rows
 from crfbench.engine.jobs import Job
-from crfbench.engine.probe import answer_probe, make_probe
+from crfbench.engine.probe import answer_probe, answers_agree, make_probe
 from crfbench.errors import UserError
 from crfbench.problem import Dataset, Graph, Partition, Prediction, hash_arrays
 from crfbench.registry import model_entry
@@ -23,7 +23,6 @@ from crfbench.store import models
 from crfbench.store.records import Record
 
 _PARTS = ("train", "validation", "test")
-_DRIFT = 1e-4
 
 
 def train_and_save(job: Job, source: DataSpec, path: Path) -> Record:
@@ -50,7 +49,7 @@ def train_and_save(job: Job, source: DataSpec, path: Path) -> Record:
     revived = _revive(archive, "The trained model")
     context["probe"] = make_probe(data, rows.train)
     with threadpool_limits(record.threads):
-        context["answers"] = answer_probe(revived, context["probe"], data, manifest.portable)
+        context |= answer_probe(revived, context["probe"], data, manifest.portable)
     models.write_archive(path, archive)
     return record
 
@@ -97,9 +96,7 @@ class Trained:
             )
         with threadpool_limits(manifest.record.threads):
             answers = answer_probe(model, context["probe"], data, manifest.portable)
-        if not np.allclose(
-            answers, context["answers"], rtol=_DRIFT, atol=_DRIFT * np.abs(context["answers"]).mean()
-        ):
+        if not answers_agree(answers, context):
             versions = ", ".join(f"{name} {version}" for name, version in manifest.record.versions.items())
             raise UserError(
                 f"{path} no longer gives the predictions that it was saved with, so its code or a library has "

@@ -13,6 +13,7 @@ import pytest
 import skops.io
 
 from crfbench.registry import TASKS
+from crfbench.store.models import dump_estimator, load_estimator
 
 SAVED = Path(__file__).parent.parent / "saved"
 CLASSES = ["[/red]", "=1+1", "<b>", "a_b%"]
@@ -204,6 +205,17 @@ def test_a_broken_newer_or_foreign_file_is_named(cli):
     Path("m.model").write_bytes(whole)
     rewrite("m.model", "model.skops", lambda _: skops.io.dumps({"predict": os.getcwd}))
     assert "getcwd, which is not a class" in cli("eval m.model", status=2).stderr
+
+
+def test_a_joint_model_whose_correlations_have_changed_is_refused(cli):
+    def reverse_one_label(content):
+        model = load_estimator(content, set())
+        model.stack.copula.loadings_[0] *= -1
+        return dump_estimator(model)
+
+    cli("train gcrfbc-sample:rows=300,outputs=3 --model gcrfbc-joint --set estimators=logreg-l2 --save m")
+    rewrite("m", "model.skops", reverse_one_label)
+    assert "no longer gives the predictions" in cli("eval m", status=2).stderr
 
 
 @pytest.mark.parametrize("task", SAMPLES)
