@@ -10,7 +10,9 @@ import pytest
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-@pytest.mark.parametrize("guide", ["ci.md", "plugins.md", "saved-models.md", "suites.md", "your-data.md"])
+@pytest.mark.parametrize(
+    "guide", ["ci.md", "joint.md", "plugins.md", "saved-models.md", "suites.md", "your-data.md"]
+)
 def test_the_examples_work(cli, guide):
     """A block whose first line is a comment with a file name is that file."""
     commands = 0
