@@ -1,7 +1,7 @@
 """Random forests, whose out-of-bag predictions save stacking its refits."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import logit
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
 from crfbench.baselines.folds import Fold
+from crfbench.baselines.forest_size import by_known_rows, rows_for_a_tree
 from crfbench.baselines.predictor import Standardised
 from crfbench.baselines.sketch import SketchedForest
 from crfbench.limits import WIDE_OUTPUTS
@@ -36,7 +37,7 @@ class Forest(Standardised):
         scaled = self.scaler_.transform(features)
         votes = np.tile(self.means_, (len(targets), 1))
         for (rows, columns), forest in zip(
-            _by_known_rows(targets[:, self.varying_]), self.forests_, strict=True
+            by_known_rows(targets[:, self.varying_]), self.forests_, strict=True
         ):
             unseen = np.ones((len(targets), self.trees), dtype=bool)
             for tree, drawn in enumerate(forest.estimators_samples_):
@@ -51,7 +52,7 @@ class Forest(Standardised):
         width = features.shape[1]
         self.means_ = np.nanmean(targets, axis=0)
         self.columns_, self.forests_ = [], []
-        for rows, columns in _by_known_rows(targets):
+        for rows, columns in by_known_rows(targets):
             forest = self._ensemble(len(rows)).set_params(
                 n_estimators=self.trees,
                 max_features=max(math.isqrt(width), round(self.max_features * width)),
@@ -65,7 +66,7 @@ class Forest(Standardised):
             self.forests_.append(forest.fit(features[rows], block if len(columns) > 1 else block[:, 0]))
 
     def _ensemble(self, rows: int) -> RandomForestRegressor:
-        return RandomForestRegressor()
+        return RandomForestRegressor(max_samples=rows_for_a_tree(rows, len(self.means_)))
 
     def _scores(self, features: Matrix) -> np.ndarray:
         votes = np.empty((features.shape[0], len(self.means_)))
@@ -100,13 +101,3 @@ def _totals(forest: RandomForestRegressor | SketchedForest, features: Matrix, us
     for tree, marks in zip(forest.estimators_, used.T, strict=True):
         totals += marks[:, None] * tree.predict(features, check_input=False).reshape(totals.shape)
     return totals
-
-
-def _by_known_rows(targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows and columns of each block of outputs that are known in the same rows."""
-    known = ~np.isnan(targets)
-    blocks: dict[bytes, list[int]] = {}
-    for column, rows in enumerate(known.T):
-        blocks.setdefault(rows.tobytes(), []).append(column)
-    for columns in blocks.values():
-        yield np.flatnonzero(known[:, columns[0]]), np.array(columns)

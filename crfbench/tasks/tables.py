@@ -8,8 +8,9 @@ from scipy import sparse
 
 from crfbench import metrics
 from crfbench.baselines.folds import Fold, make_folds
+from crfbench.baselines.forest_size import rows_for_a_tree, values_per_tree
 from crfbench.errors import UserError
-from crfbench.limits import SKETCH, WIDE_OUTPUTS, why_not_learned
+from crfbench.limits import why_not_learned
 from crfbench.plugins import is_loaded
 from crfbench.problem import Partition, Prediction, Split, Table
 from crfbench.spec import ModelSpec, Runtime, SplitName, SplitSpec
@@ -18,7 +19,7 @@ _TRAIN_FRACTION = 0.8
 _FOLDS = {"kfold": 10, "time": 5}
 _TUNING_FOLDS = 3
 _OPTIONS = {"kfold": ["folds"], "time": ["folds", "gap"], "random": ["train_size"], "public": [], "all": []}
-_ABSENT_PARTS: dict[str, Any] = {"trees": 0, "min_leaf": 1, "hidden": 0, "estimators": (), "graphs": ()}
+_ABSENT_PARTS: dict[str, Any] = {"hidden": 0, "estimators": (), "graphs": ()}
 
 
 def splits(data: Table, spec: SplitSpec, seeds: Sequence[int]) -> list[Split]:
@@ -131,14 +132,25 @@ def memory_needed(data: Table, model: ModelSpec) -> int:
     setting = _ABSENT_PARTS | ({} if is_loaded(model.name) else model.params)
     rows, outputs = data.targets.shape
     parts = {model.name, *setting["estimators"]}
-    nodes = 0 if model.name == "extra-trees" else rows // setting["min_leaf"]
-    nodes += min(rows, setting["drawn"]) if "extra-trees" in parts else 0
-    forest = setting["trees"] * nodes * (8 + (SKETCH if outputs > WIDE_OUTPUTS else outputs))
     network = setting["hidden"] * (3 * (data.features.shape[1] + outputs) + rows)
     learned = 0 if why_not_learned(outputs, data.structure is not None) else len(setting["graphs"])
     field = 4 * len(setting["estimators"]) * rows * outputs + 4 * learned * outputs**2
     kernel = 7 * min(rows, setting["landmarks"]) ** 2 if "kernel-ridge" in parts else 0
-    return 8 * (5 * data.size + forest + network + kernel + field)
+    return 8 * (5 * data.size + _forests(data, parts, setting) + network + kernel + field)
+
+
+def _forests(data: Table, parts: set[str], setting: dict[str, Any]) -> int:
+    """The values in their nodes. Behind a classifier, a forest takes the nulls for unknown."""
+    targets, values = data.targets, 0
+    if "rf" in parts:
+        if setting.get("classifier", "none") != "none":
+            targets = np.where(targets == 0, np.nan, targets)
+        values += setting["trees"] * values_per_tree(
+            targets, rows_for_a_tree(*targets.shape), setting["min_leaf"]
+        )
+    if "extra-trees" in parts:
+        values += setting["trees"] * values_per_tree(targets, setting["drawn"], min_leaf=1)
+    return values
 
 
 def describe(data: Table) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
+from crfbench.baselines import forest_size
 from crfbench.baselines.calibration import Calibration
 from crfbench.baselines.forest import Forest
 from crfbench.baselines.linear import Linear
@@ -87,6 +88,18 @@ def test_out_of_bag_scores_match_scikit_learn():
     np.testing.assert_allclose(
         ours.held_out(X, VALUES, []), reference.fit(X, standard).oob_prediction_, atol=1e-9
     )
+
+
+@pytest.mark.parametrize(("enough_rows", "drawn"), [(20_000, 200), (50, 50)])
+@pytest.mark.parametrize("min_leaf", [1, 2, 5])
+def test_a_forest_is_bounded_and_as_large_as_foreseen(monkeypatch, enough_rows, drawn, min_leaf):
+    monkeypatch.setattr(forest_size, "_ENOUGH_ROWS", enough_rows)
+    monkeypatch.setattr(forest_size, "_ENOUGH_CELLS", 1)
+    targets = np.c_[VALUES, np.where(X[:, 5] > 0, np.nan, X[:, 0])]
+    forests = Forest(binary=False, trees=10, max_features=1, min_leaf=min_leaf).fit(X, targets).forests_
+    assert len(forests[0].estimators_samples_[0]) == drawn
+    held = sum(tree.tree_.node_count * (8 + tree.n_outputs_) for forest in forests for tree in forest)
+    assert held == pytest.approx(10 * forest_size.values_per_tree(targets, drawn, min_leaf), rel=0.2)
 
 
 def test_a_unanimous_forest_gives_finite_logits():
