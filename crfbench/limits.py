@@ -10,6 +10,7 @@ MAX_COLUMNS = 200_000
 MAX_CLASSES = 10_000
 MAX_OUTPUTS = 100_000
 MAX_DENSE_OUTPUTS = 10_000
+MAX_FEW_LABELS = 1_000
 MAX_LEVELS = 1_000
 MAX_NODES = 100_000_000
 MAX_EDGES = 1_000_000_000
@@ -50,6 +51,12 @@ def require_memory(needed: float, what: str, mend: str = "Use smaller data or a 
 def require_within(limit: int, count: int, things: str, owner: object, mend: str) -> None:
     if count > limit:
         raise UserError(f"{owner} has {count:,} {things}, and the limit is {limit:,}. {mend}")
+
+
+def require_few_labels(model: str, labels: int) -> None:
+    """For a model that fits label by label, or whose time grows with their square."""
+    mend = "Use stack or gcrfbc-nb, or fewer labels."
+    require_within(MAX_FEW_LABELS, labels, "labels", f"The table for {model}", mend)
 
 
 def require_room(size: int, file: object, growth: float) -> None:

@@ -9,6 +9,7 @@ from scipy.special import expit
 from crfbench.baselines.linear import Linear
 from crfbench.baselines.plain import Base, unconverged
 from crfbench.errors import UserError
+from crfbench.limits import require_few_labels
 from crfbench.metrics import revealed_halves
 from crfbench.problem import Fit, Prediction, Table, Training
 from crfbench.settings import Configured
@@ -25,6 +26,7 @@ class KnownLabels(Configured):
     """
 
     def fit(self, training: Training) -> Fit:
+        require_few_labels("logreg-known", len(training.data.target_names))
         self.base = Base.fitted("logreg-l2", self.settings, training)
         logits, cost = self.base.held_out(training, _FOLDS)
         seconds = {"base": self.base.seconds + cost}

@@ -20,6 +20,7 @@ from crfbench.baselines.plugin import Adopted
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
 from crfbench.hashing import hash_json
+from crfbench.limits import require_few_labels
 from crfbench.problem import Fit, Matrix, Prediction, Result, Table, Training, hash_arrays
 from crfbench.settings import Configured, Settings
 from crfbench.settings.tables import BoostingSettings, ForestSettings, PerceptronSettings, StackSettings
@@ -141,6 +142,8 @@ class PlainModel(Configured):
         self.settings, self.name = settings, name
 
     def fit(self, training: Training) -> Fit:
+        if self.name in ("chain", "hgb"):
+            require_few_labels(self.name, len(training.data.target_names))
         self.base = Base.fitted(self.name, self.settings, training)
         return Fit(notes=unconverged(self.base), seconds={"fit": self.base.seconds})
 

@@ -14,7 +14,8 @@ from crfbench.baselines.calibration import Calibration
 from crfbench.errors import UserError, unknown
 from crfbench.gcrf.arrays import as_floats, reject
 from crfbench.gcrf.classification import METHODS
-from crfbench.gcrf.joint.stack import JointStack, label_stack
+from crfbench.gcrf.joint.stack import JointStack
+from crfbench.gcrf.methods import label_stack, require_affordable
 from crfbench.gcrf.stacked_estimator import StackedEstimator
 from crfbench.gcrf.stacking import Stack, TargetStack
 from crfbench.problem import Prediction
@@ -118,6 +119,7 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
                     "Only binary classification is supported. Give y a column of 0 and 1 for each class."
                 )
             labels = codes[:, None].astype(float)
+        require_affordable(self.method, labels.shape[1])
         return self._fit(X, labels)
 
     def predict_proba(self, X: Any, *, known: ArrayLike | None = None) -> np.ndarray:

@@ -12,8 +12,7 @@ import sklearn.mixture  # noqa: F401
 from crfbench.baselines.calibration import Calibration
 from crfbench.baselines.plain import Base, shared_work, unconverged
 from crfbench.gcrf.graphs import learn_graphs
-from crfbench.gcrf.joint.stack import label_stack
-from crfbench.gcrf.similarities import require_dense_room
+from crfbench.gcrf.methods import label_stack, require_affordable
 from crfbench.gcrf.stacking import Stack, TargetStack, checked_structure
 from crfbench.limits import why_not_learned
 from crfbench.problem import Fit, Matrix, Prediction, Table, Training
@@ -41,8 +40,7 @@ class StackedModel(Configured):
     def fit(self, training: Training, null: np.ndarray | None = None) -> Fit:
         """`null` marks the outputs that are removed from each training row's graph."""
         settings, targets = self.settings, training.data.targets[training.train]
-        if self.method != "nb":
-            require_dense_room(targets.shape[1])
+        require_affordable(self.method, targets.shape[1])
         self.bases = [Base.fitted(name, settings, training) for name in settings.estimators]
         held_out, costs = zip(
             *(base.held_out(training, settings.inner_folds) for base in self.bases), strict=True

@@ -19,7 +19,6 @@ from crfbench.baselines.plain import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError, unknown
 from crfbench.gcrf.graphs import learn_graphs
-from crfbench.gcrf.similarities import require_dense_room
 from crfbench.gcrf.stacking import Stack, checked_structure
 from crfbench.limits import why_not_learned
 from crfbench.registry import ModelEntry
@@ -84,8 +83,6 @@ class StackedEstimator(BaseEstimator):
             raise UserError(f"gap must be a number of rows, or None to shuffle them, not {self.gap!r}.")
         X, binary, seed = self._features(X, reset=True), is_classifier(self), self._seed()
         check_consistent_length(X, targets)
-        if getattr(self, "method", "nb") != "nb":
-            require_dense_room(targets.shape[1])
         structure = checked_structure(self.structure, targets.shape[1])
         reason = why_not_learned(targets.shape[1], bool(structure))
         if reason and settings.graphs and (self.graphs is not None or not structure):

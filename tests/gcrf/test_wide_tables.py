@@ -72,6 +72,13 @@ def test_a_dense_method_refuses_before_it_fits_a_base_predictor(monkeypatch):
         GCRFClassifier(method="b").fit(table.features, table.targets)
 
 
+@pytest.mark.parametrize("name", ["chain", "hgb", "logreg-known", "gcrfbc-joint"])
+def test_a_model_for_few_labels_refuses_many_before_it_fits(monkeypatch, name):
+    monkeypatch.delattr("crfbench.baselines.predictor.Predictor.fit")
+    with pytest.raises(UserError, match=f"{name} has 1,001 labels, and the limit is 1,000"):
+        fitted(wide("gcrfbc-sample", 1001), name)
+
+
 def test_a_sketched_forest_predicts_the_means_of_its_leaves():
     """Outputs that are multiples of one another give the same splits, however they are combined."""
     generator = np.random.default_rng(0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -44,10 +43,3 @@ class JointStack(LabelStack):
             given=partial(self.given, chances),
             likeliest=partial(self.copula.likeliest, chances, known),
         )
-
-
-def label_stack(calibration: Calibration | None, method: str, seed: int, **settings: Any) -> LabelStack:
-    """The unfitted stack of any method, from that method's own `settings`."""
-    if method == "joint":
-        return JointStack(calibration, **settings)
-    return LabelStack(calibration, method=method, random_state=seed, **settings)
