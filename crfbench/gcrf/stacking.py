@@ -81,8 +81,10 @@ class LabelStack(Stack):
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
-        if self.field.capped_:
-            yield "The sum of alpha reached its cap, so b has become nb. Use --set scale=1 to hold it."
+        if self.field.capped_ and self.field.method == "pairwise":
+            yield "The sum of alpha reached its cap: the base predictions leave no room for a latent variance."
+        elif self.field.capped_:
+            yield "The bound drove the sum of alpha to its cap, so b has become nb. Use --set scale=1 to hold it."
 
     def _fit(self, scores: np.ndarray, targets: np.ndarray, null: np.ndarray | None) -> None:
         self.field.fit(self._calibrated(scores), targets, self.graphs, null=null)

@@ -88,9 +88,7 @@ MULTILABEL = TaskEntry(
         _gcrfbc("nb", "Gaussian CRF whose mean gives the logits", tables.LabelFieldSettings),
         _gcrfbc("b", "Gaussian CRF whose latent field is integrated out", tables.BoundSettings),
         _gcrfbc("fast", "gcrfbc-b with a bound that clusters make cheaper", tables.FastSettings),
-        _gcrfbc(
-            "pairwise", "gcrfbc-b fitted on pairs of labels, which keeps its variance", tables.BoundSettings
-        ),
+        _gcrfbc("pairwise", "gcrfbc-b fitted on pairs of labels, which needs no bound", tables.BoundSettings),
         _gcrfbc(
             "joint",
             "Latent Gaussian with signed correlations, which can use known labels",
