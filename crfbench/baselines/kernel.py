@@ -119,7 +119,6 @@ def _tune(distances: np.ndarray, goals: np.ndarray) -> tuple[float, float]:
         for penalty in _PENALTIES:
             inverse = 1 / (strengths + penalty)[:, None]
             fits = goals - directions @ (inverse * projected) / (squares @ inverse)
-            trials.append(
-                (np.vdot(fits, goals) / (np.linalg.norm(fits) or 1.0), float(gamma), float(penalty))
-            )
+            agreement = np.vdot(fits, goals) / (np.linalg.norm(fits) or 1.0)
+            trials.append((agreement, float(gamma), float(penalty)))
     return max(trials)[1:]

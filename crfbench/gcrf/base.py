@@ -41,11 +41,8 @@ class FieldModel:
 
     def _keep(self, search: Search) -> None:
         self.alpha_, self.beta_ = search.weights
-        self.objective_, self.n_iter_, self.converged_ = (
-            search.objective,
-            search.minimiser.iterations,
-            search.converged,
-        )
+        self.objective_, self.converged_ = search.objective, search.converged
+        self.n_iter_ = search.minimiser.iterations
 
     def _weights_for(self, problem: Problem) -> Weights:
         if not hasattr(self, "alpha_"):

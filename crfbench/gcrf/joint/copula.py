@@ -56,11 +56,9 @@ class LabelCopula:
                 jac=True,
                 options={"maxiter": _MAX_ITERATIONS, "ftol": _TOLERANCE},
             )
-            self.loadings_, self.converged_ = (
-                np.zeros((len(free), start.shape[1])),
-                found.nit < _MAX_ITERATIONS,
-            )
+            self.loadings_ = np.zeros((len(free), start.shape[1]))
             self.loadings_[free] = found.x.reshape(start.shape)
+            self.converged_ = found.nit < _MAX_ITERATIONS
         return self
 
     def loss(self, point: np.ndarray, thresholds: np.ndarray, signs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -69,17 +67,15 @@ class LabelCopula:
         deviations = _deviations(loadings)
         values, by_offsets, by_loadings = log_likelihood(thresholds * deviations, signs, loadings)
         by_loadings += ((by_offsets * thresholds).sum(axis=0) / deviations)[:, None] * loadings
-        return self.shrinkage * (
-            point @ point
-        ) / 2 - values.sum(), self.shrinkage * point - by_loadings.ravel()
+        penalty = self.shrinkage * (point @ point) / 2
+        return penalty - values.sum(), self.shrinkage * point - by_loadings.ravel()
 
     @property
     def correlation(self) -> np.ndarray:
         """C, as (N, N)."""
         deviations = _deviations(self.loadings_)
-        return (self.loadings_ @ self.loadings_.T + np.eye(len(deviations))) / np.outer(
-            deviations, deviations
-        )
+        covariance = self.loadings_ @ self.loadings_.T + np.eye(len(deviations))
+        return covariance / np.outer(deviations, deviations)
 
     def conditional(self, chances: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Each label's probability given the known labels of its row."""

@@ -56,11 +56,8 @@ def log_likelihood(
     At a fixed point the gradient is that of each label's own probability, with its cavity held (Seeger, 2005).
     """
     labels, factors = loadings.shape
-    values, by_offsets, by_loadings = (
-        np.empty(len(offsets)),
-        np.zeros(offsets.shape),
-        np.zeros(loadings.shape),
-    )
+    values = np.empty(len(offsets))
+    by_offsets, by_loadings = np.zeros(offsets.shape), np.zeros(loadings.shape)
     belief, spread = np.empty((factors + 1, factors)), np.empty(factors)
     for row in range(len(offsets)):
         taus, nus, log_determinant = _settle(offsets[row], signs[row], loadings, belief)
