@@ -23,11 +23,13 @@ class Timing:
     """The repeats of one model on one engine.
 
     Attributes:
+        gpu_mb: the most that its tensors held on the GPU, if it ran on one.
         size: the number of values in the data set, against which growth is measured.
     """
 
     row: Row
     peak_mb: float
+    gpu_mb: float | None
     load_seconds: float
     size: int
 

@@ -40,7 +40,13 @@ def timing(
     require_view(studies, [], baseline)
     with terminal_progress() as progress:
         timings = [
-            Timing(Row(measured.records), measured.peak_bytes / 1e6, study.load_seconds, study.data.size)
+            Timing(
+                Row(measured.records),
+                measured.peak_bytes / 1e6,
+                measured.gpu_bytes and measured.gpu_bytes / 1e6,
+                study.load_seconds,
+                study.data.size,
+            )
             for study in studies
             for measured in measure(study, runtimes, repeats, progress)
         ]

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
 
 import psutil
 
@@ -31,6 +32,7 @@ class Measurement:
     job: Job
     records: list[Record] = field(default_factory=list)
     peak_bytes: int = 0
+    gpu_bytes: int | None = None
 
 
 def measure(study: Study, runtimes: Sequence[Runtime], repeats: int, progress: Progress) -> list[Measurement]:
@@ -50,7 +52,7 @@ def measure(study: Study, runtimes: Sequence[Runtime], repeats: int, progress: P
     for heat in _heats(measurements):
         with ExitStack() as stack:
             workers = [
-                stack.enter_context(closing(Worker("crfbench.engine.execute:execute", runtimes[0].threads)))
+                stack.enter_context(closing(Worker("crfbench.engine.timing:fit_once", runtimes[0].threads)))
                 for _ in heat
             ]
             for measurement, worker in zip(heat, workers, strict=True):
@@ -58,9 +60,19 @@ def measure(study: Study, runtimes: Sequence[Runtime], repeats: int, progress: P
             for _ in range(repeats):
                 for measurement, worker in zip(heat, workers, strict=True):
                     with _watching_memory(worker, measurement):
-                        measurement.records.append(_call(worker, measurement.job))
-                    progress.advance(measurement.records[-1])
+                        record, gpu_bytes = _call(worker, measurement.job)
+                    measurement.records.append(record)
+                    if gpu_bytes is not None:
+                        measurement.gpu_bytes = max(gpu_bytes, measurement.gpu_bytes or 0)
+                    progress.advance(record)
     return measurements
+
+
+def fit_once(job: Job) -> tuple[Record, int | None]:
+    """In a worker: the job's one record, and the most memory that it held on a GPU."""
+    (record,) = resolve_name("crfbench.engine.execute:execute")(job)
+    on_gpu = record.task == "node" and record.device != "cpu"
+    return record, resolve_name("crfbench.gnn.device:take_peak_bytes")(record.device) if on_gpu else None
 
 
 def _heats(measurements: list[Measurement]) -> Iterator[list[Measurement]]:
@@ -81,12 +93,12 @@ def _warm_up(job: Job) -> Job:
     return replace(job, runs=(run.changed(params=run.params | short),))
 
 
-def _call(worker: Worker, job: Job) -> Record:
+def _call(worker: Worker, job: Job) -> tuple[Record, int | None]:
     worker.send(job)
     try:
-        return worker.receive()[0]
+        return worker.receive()
     except WorkerDied as death:
-        return job.record(job.runs[0], error=str(death))
+        return job.record(job.runs[0], error=str(death)), None
 
 
 @contextmanager

@@ -19,6 +19,20 @@ def require_device(name: str) -> None:
         )
 
 
+def wait_for(device: str) -> None:
+    """A GPU works on after a call has returned, so a clock must wait for it."""
+    if device != "cpu":
+        torch.cuda.synchronize(device)
+
+
+def take_peak_bytes(device: str) -> int:
+    """The most that tensors have held on a GPU since the last call."""
+    torch.cuda.init()
+    peak = torch.cuda.max_memory_allocated(device)
+    torch.cuda.reset_peak_memory_stats(device)
+    return peak
+
+
 @contextmanager
 def reproducibly(seed: int, runtime: Runtime) -> Iterator[None]:
     """Seed torch and fix its threads, and put both back afterwards.
@@ -28,7 +42,10 @@ def reproducibly(seed: int, runtime: Runtime) -> Iterator[None]:
     """
     before, device = torch.get_num_threads(), torch.device(runtime.device)
     with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if device.type != "cpu":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
         torch.set_num_threads(runtime.threads)
         torch.set_flush_denormal(True)
         try:

@@ -60,6 +60,7 @@ def _cells(timing: Timing, reference: Timing | None) -> dict[str, str]:
         "fit (s)": "failed" if timing.row.errors else significant(seconds["fit"]),
         "predict (s)": significant(seconds.get("predict")),
         "peak (MB)": f"{timing.peak_mb:,.0f}",
+        "GPU (MB)": "" if timing.gpu_mb is None else f"{timing.gpu_mb:,.0f}",
         "ratio": _ratio(ratio) if ratio else "",
         "against": f"{reference.row.first.model}, {reference.row.first.engine}"
         if reference and ratio
@@ -96,7 +97,7 @@ def _growth_table(growths: dict[tuple[str, str], dict[str, float | None]]) -> It
 
 def _data(timing: Timing, reference: Timing | None) -> dict[str, Any]:
     data = row_data(timing.row)
-    data.update(source="timing", varied="repeats", peak_mb=timing.peak_mb, ratio=None)
+    data.update(source="timing", varied="repeats", peak_mb=timing.peak_mb, gpu_mb=timing.gpu_mb, ratio=None)
     data["seconds"] = {"load": timing.load_seconds} | data["seconds"]
     if reference and (ratio := time_ratio(timing.row, reference.row)):
         against = {"model": reference.row.first.model, "engine": reference.row.first.engine}
