@@ -10,7 +10,7 @@ from torch.nn import functional
 from crfbench.errors import UserError, unknown
 from crfbench.gnn.edge_index import SortedEdges, plain_edge_index
 from crfbench.gnn.field import Edges
-from crfbench.gnn.sparse import Pattern, edge_dot, edge_softmax, mean_field, product, unit_rows
+from crfbench.gnn.sparse import Pattern, edge_dot, edge_softmax, mean_field, unit_rows
 
 _SIMILARITIES = ("gaussian", "nn", "uniform")
 _SMALLEST_LOG_SIGMA = math.log(1e-6)
@@ -118,7 +118,7 @@ class CRFLayer(nn.Module):
     def smooth(self, x: Tensor, steps: Sequence[Edges]) -> Tensor:
         """Equation 14 once over each of `steps`, of which each is a leading part of the one before."""
         h = mean_field([step.pattern for step in steps], *self._mixture(x, steps[0]), x) if steps else x
-        return h + _first(x, len(h)) if self.residual else h
+        return h + x[: len(h)] if self.residual else h
 
     def _mixture(self, x: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
         """Equation 14 as H_i = (1 − gate_i)·B_i + gate_i·Σ_j shares_ij·H_j, in which nothing can overflow.
@@ -126,22 +126,26 @@ class CRFLayer(nn.Module):
         shares_ij = g_ij / Σ_j g_ij        gate_i = sigmoid(log β − log α + log Σ_j g_ij)
         """
         pattern, scores = edges.pattern, self._scores(x, edges.pattern)
+        scores = scores if edges.counts is None else scores + edges.counts.log()
         weighted = scores if edges.weights is None else scores + _log(edges.weights)
         shares, log_mass = edge_softmax(pattern, weighted)
         if self.similarity != "gaussian":  # g sums to 1 before the edges' weights
-            log_mass = log_mass - (log_mass if edges.weights is None else edge_softmax(pattern, scores)[1])
+            even = edges.weights is None
+            log_mass = torch.zeros_like(log_mass) if even else log_mass - edge_softmax(pattern, scores)[1]
         if pattern.has_empty_rows:
             log_mass = log_mass.masked_fill((pattern.degrees == 0)[:, None], _LOG_OF_ZERO)
         return shares, torch.sigmoid(log_mass + (self.log_beta - self.log_alpha))
 
+    def shares(self, x: Tensor, pattern: Pattern) -> Tensor:
+        """g over its sum at each node, with no regard to the edges' weights."""
+        return edge_softmax(pattern, self._scores(x, pattern))[0]
+
     def _scores(self, x: Tensor, pattern: Pattern) -> Tensor:
         """log g, up to a constant for each row where g is a softmax."""
         if self.similarity == "nn":
-            form = functional.linear(self.query.to(x.dtype), self.key.to(x.dtype))
-            return edge_dot(pattern, product(_first(x, pattern.rows), form), x)
+            return edge_dot(pattern, x, functional.linear(self.query.to(x.dtype), self.key.to(x.dtype)))
         if (sigma := self.sigma) is not None:
-            unit = unit_rows(x)
-            return edge_dot(pattern, _first(unit, pattern.rows), unit) * sigma**-2
+            return edge_dot(pattern, unit_rows(x)) * sigma**-2
         return x.new_zeros(pattern.edges, 1)
 
     @torch.no_grad()
@@ -154,18 +158,13 @@ class CRFLayer(nn.Module):
         pattern = edges.pattern
         shares, gate = self._mixture(x, edges)
         from_others = shares[:, 0] * gate[pattern.targets, 0] * (pattern.targets != pattern.sources)
-        similarity = edge_softmax(pattern, self._scores(x, pattern))[0][:, 0]
-        unevenness = (similarity - 1 / pattern.degrees[pattern.targets]).abs() / 2
+        unevenness = (self.shares(x, pattern)[:, 0] - 1 / pattern.degrees[pattern.targets]).abs() / 2
         values = {"alpha": self.alpha, "beta": self.beta, "sigma": self.sigma}
         means = {"pull": from_others.sum() / pattern.rows, "g_nonuniform": unevenness.sum() / pattern.rows}
         return {name: float(value) for name, value in (values | means).items() if value is not None}
 
     def extra_repr(self) -> str:
         return f"{self.channels}, similarity={self.similarity!r}, iterations={self.iterations}"
-
-
-def _first(x: Tensor, rows: int) -> Tensor:
-    return x if x.shape[0] == rows else x[:rows]
 
 
 def _log(weights: Tensor) -> Tensor:

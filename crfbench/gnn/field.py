@@ -13,36 +13,53 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from crfbench.gnn.features import on_device
+from crfbench.gnn.features import features_of
+from crfbench.gnn.sampling import Adjacency, SampledAdjacency
 from crfbench.gnn.sparse import Pattern
 from crfbench.problem import Matrix
 
 
 @dataclass(frozen=True)
 class Edges:
-    """A pattern, with a weight (edges, 1) for each edge, or None if all are 1."""
+    """A pattern, with two columns (edges, 1) of which either is None if it holds only ones.
+
+    Attributes:
+        counts: in a sample, how many of the graph's edges each stands for.
+    """
 
     pattern: Pattern
     weights: Tensor | None
+    counts: Tensor | None = None
+
+    @property
+    def entries(self) -> Tensor:
+        """The weights of edges that `times` has made."""
+        assert self.weights is not None
+        return self.weights
 
     def times(self, factors: Tensor) -> "Edges":
-        return Edges(self.pattern, factors if self.weights is None else factors * self.weights)
+        """The entries of a matrix: `factors` times the weights and the counts."""
+        for column in (self.weights, self.counts):
+            factors = factors if column is None else factors * column
+        return Edges(self.pattern, factors)
+
+    def first(self, rows: int, columns: int) -> "Edges":
+        pattern = self.pattern.first(rows, columns)
+        weights, counts = (
+            each if each is None else each[: pattern.edges] for each in (self.weights, self.counts)
+        )
+        return Edges(pattern, weights, counts)
 
 
 class ReceptiveField:
     """All within `hops` of `nodes`. A layer's `depth` is the number of hops that come after it."""
 
     def __init__(
-        self,
-        features: Matrix,
-        adjacency: sparse.csr_array,
-        nodes: np.ndarray,
-        hops: int,
-        device: torch.device,
+        self, features: Matrix, adjacency: Adjacency, nodes: np.ndarray, hops: int, device: torch.device
     ) -> None:
         self.adjacency, self.device = adjacency, device
-        self.order, self.sizes = _by_distance(adjacency, nodes, hops)
-        self.features = on_device(features[self.order], device)
+        self.order, self.sizes, self._matrix = _by_distance(adjacency, nodes, hops)
+        self.features = features_of(features, self.order, device)
         self._blocks: dict[tuple[str, int], Edges] = {}
 
     def plain(self, depth: int) -> Edges:
@@ -57,6 +74,10 @@ class ReceptiveField:
         """The looped edges weighted as GCN weights them, by D^-½ (A + I) D^-½."""
         return self._block("_normalised", depth)
 
+    def averaging(self, depth: int) -> Edges:
+        """The looped edges weighted by D^-1 (A + I), whose rows sum to 1."""
+        return self._block("_averaging", depth)
+
     def laplacian(self, depth: int) -> Edges:
         """The plain edges weighted by −D^-½ A D^-½: the normalised Laplacian, shifted into [−1, 1]."""
         return self._block("_laplacian", depth)
@@ -67,63 +88,73 @@ class ReceptiveField:
 
     def _block(self, kind: str, depth: int) -> Edges:
         if (kind, depth) not in self._blocks:
-            whole: Edges = getattr(self, kind)
-            pattern = whole.pattern.first(self.sizes[depth], self.sizes[depth + 1])
-            weights = None if whole.weights is None else whole.weights[: pattern.edges]
-            self._blocks[kind, depth] = Edges(pattern, weights)
+            self._blocks[kind, depth] = getattr(self, kind).first(*self.sizes[depth : depth + 2])
         return self._blocks[kind, depth]
 
     @cached_property
     def _plain(self) -> Edges:
-        return self._edges(self._renumbered())
+        return self._edges(self._matrix)
 
     @cached_property
     def _looped(self) -> Edges:
-        matrix = self._renumbered()
+        matrix = self._matrix
         return self._edges(matrix + sparse.eye_array(*matrix.shape, dtype=matrix.dtype, format="csr"))
 
     @cached_property
     def _normalised(self) -> Edges:
-        return self._looped.times(self._closeness.prod(1, keepdim=True))
+        return self._looped.times(torch.mul(*self._inverse_roots(self._looped.pattern, loop=1)))
+
+    @cached_property
+    def _averaging(self) -> Edges:
+        return self._looped.times(self._closeness[:, :1].square())
 
     @cached_property
     def _laplacian(self) -> Edges:
-        return self._plain.times(-self._inverse_roots(self._plain.pattern, loop=0).prod(1, keepdim=True))
+        return self._plain.times(-torch.mul(*self._inverse_roots(self._plain.pattern, loop=0)))
 
     @cached_property
     def _closeness(self) -> Tensor:
-        return self._inverse_roots(self._looped.pattern, loop=1)
+        return torch.cat(self._inverse_roots(self._looped.pattern, loop=1), dim=1)
 
-    def _inverse_roots(self, pattern: Pattern, loop: int) -> Tensor:
-        """Of the degrees at each edge's two ends, where a self-loop weighs `loop`."""
+    def _inverse_roots(self, pattern: Pattern, loop: int) -> tuple[Tensor, Tensor]:
+        """Of the degrees at each edge's target and source, where a self-loop weighs `loop`."""
         degrees = loop + self.adjacency.sum(axis=1)[self.order]
-        scale = torch.as_tensor(np.where(degrees > 0, degrees, 1) ** -0.5, device=self.device)
-        return torch.stack([scale[pattern.targets], scale[pattern.sources]], dim=1)
-
-    def _renumbered(self) -> sparse.csr_array:
-        position = np.empty(self.adjacency.shape[0], np.int32)
-        position[self.order] = np.arange(len(self.order))
-        rows = self.adjacency[self.order[: self.sizes[-2]]]
-        matrix = sparse.csr_array(
-            (rows.data, position[rows.indices], rows.indptr), (self.sizes[-2], self.sizes[-1])
-        )
-        matrix.sort_indices()
-        return matrix
+        scale = np.where(degrees > 0, degrees, 1) ** -0.5
+        starts, sources = pattern.starts.cpu().numpy(), pattern.sources.cpu().numpy()
+        return self._column(scale[: pattern.rows].repeat(np.diff(starts))), self._column(scale[sources])
 
     def _edges(self, matrix: sparse.csr_array) -> Edges:
-        weights = (
-            None if (matrix.data == 1).all() else torch.as_tensor(matrix.data[:, None], device=self.device)
-        )
-        return Edges(Pattern.of_csr(matrix.indptr, matrix.indices, matrix.shape[1], self.device), weights)
+        pattern = Pattern.of_csr(matrix.indptr, matrix.indices, matrix.shape[1], self.device)
+        weights = None if (matrix.data == 1).all() else self._column(matrix.data)
+        if not isinstance(self.adjacency, SampledAdjacency):
+            return Edges(pattern, weights)
+        targets = matrix.tocoo().row
+        counts = np.where(targets == matrix.indices, 1, self.adjacency.stands_for(self.order)[targets])
+        return Edges(pattern, weights, self._column(counts.astype(matrix.dtype)))
+
+    def _column(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values[:, None], device=self.device)
 
 
-def _by_distance(adjacency: sparse.csr_array, nodes: np.ndarray, hops: int) -> tuple[np.ndarray, list[int]]:
-    """The nodes in reach, nearest first, and how many lie within each number of hops."""
+def _by_distance(
+    adjacency: Adjacency, nodes: np.ndarray, hops: int
+) -> tuple[np.ndarray, list[int], sparse.csr_array]:
+    """The nodes in reach, nearest first; how many lie within each number of hops; and the edges between them."""
+    if not hops:
+        return nodes, [len(nodes)], sparse.csr_array((0, len(nodes)))
     reached = np.zeros(adjacency.shape[0], bool)
-    rings = [nodes]
+    rings, rows = [nodes], []
     for _ in range(hops):
         reached[rings[-1]] = True
+        rows.append(adjacency[rings[-1]])
         touched = np.zeros_like(reached)
-        touched[adjacency[rings[-1]].indices] = True
+        touched[rows[-1].indices] = True
         rings.append(np.flatnonzero(touched & ~reached))
-    return np.concatenate(rings), np.cumsum([len(ring) for ring in rings]).tolist()
+    order, edges = np.concatenate(rings), sparse.vstack(rows, format="csr")
+    position = np.empty(adjacency.shape[0], np.int32)
+    position[order] = np.arange(len(order))
+    matrix = sparse.csr_array(
+        (edges.data, position[edges.indices], edges.indptr), (edges.shape[0], len(order))
+    )
+    matrix.sort_indices()
+    return order, np.cumsum([len(ring) for ring in rings]).tolist(), matrix

@@ -43,7 +43,7 @@ class Convolution(Linear):
     hops = 1
 
     def forward(self, x: Tensor | Features, field: ReceptiveField, depth: int) -> Tensor:
-        return _spread(field.normalised(depth), self.project(x), self.bias)
+        return spread(field.normalised(depth), self.project(x), self.bias)
 
 
 class Attention(Linear):
@@ -99,7 +99,7 @@ class Chebyshev(FilterBank):
         for k in reversed(range(self.hops)):
             edges = field.laplacian(depth + k)
             rows = edges.pattern.rows
-            total = terms[k][:rows].add(_spread(edges, sums[-1]), alpha=2 if k else 1)
+            total = terms[k][:rows].add(spread(edges, sums[-1]), alpha=2 if k else 1)
             sums.append(total.sub_(sums[-2][:rows]) if len(sums) > 1 else total)
         return sums[-1].add_(self.bias)
 
@@ -124,8 +124,8 @@ class Mixture(FilterBank):
         u, pulls = self.chart(closeness).tanh_(), precisions * self.means
         # The square is expanded, so that no edges × kernels × coordinates array is built.
         exponents = product(u, pulls.T) - 0.5 * (product(u * u, precisions.T) + (pulls * self.means).sum(1))
-        edges = field.looped(depth).times(exponents.exp_() * closeness[:, :1].square())
-        patches = _spread(edges, self.project(x))
+        edges = field.averaging(depth).times(exponents.exp_())
+        patches = spread(edges, self.project(x))
         return sum(patches.chunk(self.filters, dim=1), self.bias)
 
 
@@ -165,13 +165,31 @@ class PageRank(Layer):
             return x
         steps = [field.normalised(depth + left) for left in reversed(range(self.hops))]
         gate = x.new_full((steps[0].pattern.rows, 1), 1 - self.teleport)
-        return mean_field([step.pattern for step in steps], _weights(steps[0]), gate, x)
+        return mean_field([step.pattern for step in steps], steps[0].entries, gate, x)
 
 
-def _spread(edges: Edges, x: Tensor, bias: Tensor | None = None) -> Tensor:
-    return aggregate(edges.pattern, _weights(edges), x, bias)
+class InitialResiduals(Layer):
+    """Chen et al. (2020), equation 5, `count` times: H ← relu(((1 − α)·Â·dropout(H) + α·X)·((1 − β)·I + β·W)).
+
+    α is `teleport`, and at layer l, β = log(`theta` / l + 1).
+    """
+
+    def __init__(self, channels: int, count: int, rate: float, teleport: float, theta: float) -> None:
+        super().__init__()
+        self.hops, self.rate, self.teleport, self.theta = count, rate, teleport, theta
+        bound = math.sqrt(3 / channels)
+        self.mixing = nn.Parameter(torch.empty(count, channels, channels).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor, field: ReceptiveField, depth: int) -> Tensor:
+        h, identity = x, torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
+        for layer, weight in enumerate(self.mixing, start=1):
+            edges = field.normalised(depth + self.hops - layer)
+            mixed = spread(edges, dropout(h, self.rate, self.training)).lerp_(
+                x[: edges.pattern.rows], self.teleport
+            )
+            h = product(mixed, identity.lerp(weight, math.log(self.theta / layer + 1))).relu_()
+        return h
 
 
-def _weights(edges: Edges) -> Tensor:
-    assert edges.weights is not None
-    return edges.weights
+def spread(edges: Edges, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return aggregate(edges.pattern, edges.entries, x, bias)

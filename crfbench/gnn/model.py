@@ -1,7 +1,7 @@
-"""A network as a model of the node task: scaled, trained, asked for probabilities, and saved."""
+"""Any network as a model of the node task: scaled, trained, asked for probabilities, and saved."""
 
 from collections.abc import Callable
-from importlib import import_module
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crfbench.gnn.device import reproducibly
-from crfbench.gnn.network import Network, stack_layers
+from crfbench.gnn.device import reproducibly, wait_for
 from crfbench.gnn.scaling import Scaling
-from crfbench.gnn.training import Adam, History, train
+from crfbench.gnn.training import Adam, History, Loss, train
 from crfbench.problem import Fit, Graph, Matrix, Prediction, Training
 from crfbench.settings.networks import NetworkSettings
 from crfbench.spec import Runtime
 from crfbench.stopwatch import timed
+
+_OWN_DECAYS = {("crf.query", "crf.key"): "similarity_decay", (".mixing",): "mixing_decay"}
 
 
 class TrainedModule:
     """The life of any module that has `prepare(features, adjacency, nodes)` and maps that to logits."""
 
     network: Any
+    scaling_of_counts = "l1"
 
     def __init__(self, settings: NetworkSettings) -> None:
         self.settings, self.runtime = settings, Runtime()
@@ -36,10 +38,11 @@ class TrainedModule:
         seconds: dict[str, float] = {}
         with reproducibly(training.seed, self.runtime), timed(seconds, "fit"):
             visible = graph.features[np.union1d(training.train, training.validation)]
-            self.scaling = Scaling.fit(self.settings.scaling, visible)
+            self.scaling = Scaling.fit(self.settings.scaling, visible, self.scaling_of_counts)
             features = self.scaling.apply(graph.features)
             self.network = self.new_network(features.shape[1], self.classes).to(self.runtime.device)
             history = self.learn(self.network, features, training)
+            wait_for(self.runtime.device)
         return Fit(
             self.learned(features, training),
             curve=history.curve,
@@ -47,20 +50,32 @@ class TrainedModule:
         )
 
     def learn(self, network: Any, features: Matrix, training: Training) -> History:
-        graph: Graph = training.data
-        settings, device = self.settings, self.runtime.device
-        counts = np.bincount(graph.labels[training.train], minlength=self.classes)
-        balancing = torch.as_tensor(1 / np.maximum(counts, 1), dtype=torch.float32, device=device)
-        weights = balancing if settings.class_weight == "balanced" else None
+        losses = self.losses(network, features, training)  # first, as it gives lazy modules their weights
+        optimiser = Adam(_decays(network, self.settings), self.settings.lr)
+        return train(network, optimiser, *losses, self.settings.epochs, self.settings.patience)
 
-        def loss_on(nodes: np.ndarray) -> Callable[[], Tensor]:
-            batch = network.prepare(features, graph.adjacency, nodes)
-            labels = torch.as_tensor(graph.labels[nodes], device=device)
-            return lambda: functional.cross_entropy(network(batch), labels, weights)
+    def losses(self, network: Any, features: Matrix, training: Training) -> tuple[Loss, Loss]:
+        """The loss of a training step, and that of the validation pass."""
 
-        losses = loss_on(training.train), loss_on(training.validation)
-        optimiser = Adam(_decays(network, settings), settings.lr)
-        return train(network, optimiser, *losses, settings.epochs, settings.patience)
+        def loss_on(nodes: np.ndarray) -> Loss:
+            batch, error = (
+                network.prepare(features, training.data.adjacency, nodes),
+                self.error(training, nodes),
+            )
+            return lambda: error(network(batch))
+
+        return loss_on(training.train), loss_on(training.validation)
+
+    def error(self, training: Training, nodes: np.ndarray) -> Callable[[Tensor], Tensor]:
+        """The cross-entropy of logits for `nodes`."""
+        target = torch.as_tensor(training.data.labels[nodes], device=self.runtime.device)
+        return partial(functional.cross_entropy, target=target, weight=self.class_weights(training))
+
+    def class_weights(self, training: Training) -> Tensor:
+        counts = np.ones(self.classes)
+        if self.settings.class_weight == "balanced":
+            counts = np.bincount(training.data.labels[training.train], minlength=self.classes)
+        return torch.as_tensor(1 / np.maximum(counts, 1), dtype=torch.float32, device=self.runtime.device)
 
     def learned(self, features: Matrix, training: Training) -> dict[str, float]:
         return {}
@@ -92,45 +107,8 @@ class TrainedModule:
         self.network.load_state_dict(weights)
 
 
-class NetworkModel(TrainedModule):
-    """A built-in network. On a `pyg` engine its twin of stock layers trains and predicts for it."""
-
-    def __init__(self, settings: NetworkSettings, backbone: str, similarity: str | None = None) -> None:
-        super().__init__(settings)
-        self.backbone, self.similarity = backbone, similarity
-        self.twin: Any = None
-
-    def new_network(self, inputs: int, classes: int) -> Network:
-        return Network(list(stack_layers(self.backbone, self.similarity, self.settings, inputs, classes)))
-
-    def fit(self, training: Training) -> Fit:
-        if training.runtime.engine != "native":
-            import_module("crfbench.gnn.pyg")  # which takes seconds, and is no part of the fit
-        return super().fit(training)
-
-    def learn(self, network: Network, features: Matrix, training: Training) -> History:
-        if self.runtime.engine == "native":
-            return super().learn(network, features, training)
-        from crfbench.gnn.pyg import StockNetwork
-
-        self.twin = StockNetwork(network, sparse_features=self.runtime.engine == "pyg-sparse")
-        history = super().learn(self.twin, features, training)
-        self.twin.hand_back()
-        return history
-
-    def learned(self, features: Matrix, training: Training) -> dict[str, float]:
-        if not self.similarity:
-            return {}
-        return self.network.eval().describe(
-            self.network.prepare(features, training.data.adjacency, training.validation)
-        )
-
-    def predictor(self) -> Any:
-        return self.twin or self.network
-
-
 def _decays(network: nn.Module, settings: Any) -> dict[nn.Parameter, float]:
-    """Matrices decay. Biases, α, β and σ do not, and the similarity's matrices may have a rate of their own."""
+    """Matrices decay. Biases, α, β and σ do not, and some matrices have a rate of their own."""
     learned = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
     matrices = [name for name, parameter in learned.items() if parameter.dim() > 1]
     first = ".".join(matrices[0].split(".")[:2]) + "." if matrices else ""
@@ -138,8 +116,9 @@ def _decays(network: nn.Module, settings: Any) -> dict[nn.Parameter, float]:
     def rate(name: str) -> float:
         if name not in matrices:
             return 0.0
-        if name.endswith(("crf.query", "crf.key")):
-            return getattr(settings, "similarity_decay", settings.weight_decay)
+        for endings, setting in _OWN_DECAYS.items():
+            if name.endswith(endings):
+                return getattr(settings, setting, settings.weight_decay)
         return settings.weight_decay if settings.decayed == "all" or f"{name}.".startswith(first) else 0.0
 
     return {parameter: rate(name) for name, parameter in learned.items()}

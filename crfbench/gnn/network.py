@@ -1,13 +1,11 @@
 """Every network, written once as a stack of layers."""
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 
 from crfbench.gnn.crf import CRFLayer
@@ -17,12 +15,14 @@ from crfbench.gnn.layers import (
     Attention,
     Chebyshev,
     Convolution,
+    InitialResiduals,
     Layer,
     Linear,
     Mixture,
     PageRank,
     Smoothing,
 )
+from crfbench.gnn.sampling import Adjacency
 from crfbench.gnn.sparse import elu
 from crfbench.problem import Matrix
 
@@ -43,12 +43,16 @@ class Network(nn.Module):
             vars(module)["training"] = mode
         return self
 
-    def prepare(self, features: Matrix, adjacency: sparse.csr_array, nodes: np.ndarray) -> ReceptiveField:
+    def prepare(self, features: Matrix, adjacency: Adjacency, nodes: np.ndarray) -> ReceptiveField:
         """What `forward` needs to give the logits of `nodes`."""
         return ReceptiveField(features, adjacency, nodes, self.hops, next(self.parameters()).device)
 
     def forward(self, field: ReceptiveField) -> Tensor:
-        return deque(self.trace(field), maxlen=1)[0][-1]
+        """Layer by layer for all of the field, so that without gradients it holds one layer's values at a time."""
+        x: Any = field.features
+        for layer, depth in self.stack:
+            x = layer.forward(x, field, depth)
+        return x
 
     def trace(self, field: ReceptiveField) -> Iterator[tuple[Layer, int, Any, Tensor]]:
         """Each layer and its depth, with what went into it and what came out."""
@@ -75,6 +79,16 @@ def stack_layers(
     backbone: str, similarity: str | None, settings: Any, inputs: int, classes: int
 ) -> Iterator[Layer]:
     """A CRF layer follows every layer but the last, after its activation."""
+    if backbone == "gcnii":
+        width, rate = settings.hidden, settings.dropout
+        residuals = InitialResiduals(width, settings.layers, rate, settings.teleport, settings.theta)
+        yield from (
+            Linear(inputs, width, rate),
+            Activation(torch.relu_),
+            residuals,
+            Linear(width, classes, rate),
+        )
+        return
     for remaining in reversed(range(settings.layers)):
         channels = settings.hidden if remaining else classes
         if backbone == "gat":

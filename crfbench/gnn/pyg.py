@@ -79,6 +79,21 @@ class DegreeGMMConv(stock.GMMConv):
         return super().message(x_j, edge_attr[:, :-1].contiguous()) * edge_attr[:, -1:]
 
 
+class GCN2Stack(nn.ModuleList):
+    def __init__(self, native: layers.InitialResiduals) -> None:
+        super().__init__(
+            stock.GCN2Conv(len(weight), native.teleport, native.theta, layer, cached=True)
+            for layer, weight in enumerate(native.mixing, start=1)
+        )
+        self.rate = native.rate
+
+    def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        h = x
+        for layer in self:
+            h = layer(functional.dropout(h, self.rate, self.training), x, edge_index, edge_weight).relu()
+        return h
+
+
 class StockNetwork(nn.Module):
     """The twin of a native network, which starts from the same weights."""
 
@@ -109,6 +124,8 @@ class StockNetwork(nn.Module):
             if isinstance(original, layers.Attention):
                 yield layer.att_dst, original.attention[:, 0].view_as(layer.att_dst)
                 yield layer.att_src, original.attention[:, 1].view_as(layer.att_src)
+            if isinstance(original, layers.InitialResiduals):
+                yield from ((own, original.mixing[number]) for number, own in enumerate(layer.parameters()))
             if isinstance(original, layers.Smoothing):
                 yield from zip(layer.parameters(), original.parameters(), strict=True)
 
@@ -119,8 +136,8 @@ class StockNetwork(nn.Module):
             original.copy_(own)
 
     def prepare(self, features: Matrix, adjacency: sparse.csr_array, nodes: np.ndarray) -> WholeGraph:
-        for layer in self.layers:
-            if isinstance(layer, stock.GCNConv | stock.APPNP):
+        for layer in self.modules():
+            if isinstance(layer, stock.GCNConv | stock.GCN2Conv | stock.APPNP):
                 layer._cached_edge_index = None  # the graph may be another one
         return WholeGraph.of(features, adjacency, nodes, self.layout, next(self.parameters()).device)
 
@@ -135,7 +152,7 @@ class StockNetwork(nn.Module):
                 layer, stock.ChebConv
             ):  # which sends its inputs along the edges, so needs them dense
                 x = layer(x.to_dense(), graph.edge_index, graph.edge_weight)
-            elif isinstance(layer, stock.MessagePassing):
+            elif isinstance(layer, stock.MessagePassing | GCN2Stack):
                 x = layer(x, graph.edge_index, graph.edge_weight)
             else:
                 x = layer(x)
@@ -159,6 +176,8 @@ def _stock_layer(layer: layers.Layer) -> nn.Module:
             return stock.Linear(*layer.weight.shape)
         case layers.Smoothing():
             return MessagePassingCRF(copy.deepcopy(layer.crf))
+        case layers.InitialResiduals():
+            return GCN2Stack(layer)
         case layers.PageRank():
             return stock.APPNP(layer.hops, layer.teleport, cached=True)
     return nn.ELU() if layer.function is elu else nn.ReLU()

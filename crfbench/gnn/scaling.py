@@ -27,15 +27,15 @@ class Scaling:
     spread: np.ndarray
 
     @classmethod
-    def fit(cls, kind: str, features: Matrix) -> "Scaling":
-        """`features` are the rows that the model may learn from."""
+    def fit(cls, kind: str, features: Matrix, for_counts: str = "l1") -> "Scaling":
+        """`features` are the rows that the model may learn from. `auto` gives counts the kind `for_counts`."""
         rows, columns = features.shape
         known = rows - _mapped(features, lambda values, _: np.isnan(values)).sum(axis=0)
         sums = _filled(features, np.zeros(columns, np.float32)).sum(axis=0, dtype=np.float64)
         fill = (sums / np.maximum(known, 1)).astype(np.float32)
         features = _filled(features, fill)
 
-        kind = kind if kind != "auto" else "l1" if _are_counts(features) else "standard"
+        kind = kind if kind != "auto" else for_counts if _are_counts(features) else "standard"
         centre, spread = np.zeros_like(fill), np.ones_like(fill)
         if kind == "standard" and (isinstance(features, np.ndarray) or columns <= _CENTRED_UP_TO):
             centre, spread = fill, dense(features).std(axis=0, dtype=np.float64)

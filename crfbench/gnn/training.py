@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from crfbench.errors import FitError
 from crfbench.gnn.sparse import adam
 
+Loss = Callable[[], Tensor]
+
 
 class Adam:
     """Adam with an L2 penalty for each parameter. torch's own would be a third of a small network's epoch."""
@@ -45,6 +47,10 @@ class History:
         return {"epoch": epochs, "train_loss": self.train_loss, "validation_loss": self.validation_loss}
 
     @property
+    def kept_loss(self) -> float:
+        return self.validation_loss[self.kept - 1]
+
+    @property
     def epoch_seconds(self) -> float:
         """The first epoch also loads kernels, so it counts only if it is alone."""
         return median(self.seconds[1:] or self.seconds)
@@ -53,8 +59,8 @@ class History:
 def train(
     network: nn.Module,
     optimiser: Adam,
-    train_loss: Callable[[], Tensor],
-    validation_loss: Callable[[], Tensor],
+    train_loss: Loss,
+    validation_loss: Loss,
     epochs: int,
     patience: int,
 ) -> History:

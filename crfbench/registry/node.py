@@ -12,7 +12,7 @@ def _network(name: str, summary: str, settings: type[networks.LayeredSettings], 
     return ModelEntry(
         name,
         summary,
-        "crfbench.gnn.model:NetworkModel",
+        "crfbench.gnn.built_in:NetworkModel",
         settings,
         arguments={"backbone": name},
         engines=("native", "pyg", "pyg-sparse"),
@@ -85,13 +85,22 @@ NODE = TaskEntry(
         replace(_with_crf(_MLP, "uniform", networks.CRFSettings), standard=False),
         _with_crf(_MLP, "gaussian", networks.GaussianCRFSettings),
         _with_crf(_MLP, "nn", networks.NeuralCRFSettings),
+        ModelEntry(
+            "crf-plus",
+            "MLP with a CRF on its outputs, which learns from unlabelled nodes and picks its own depth",
+            "crfbench.gnn.plus.model:CRFPlus",
+            networks.PlusSettings,
+            defaults={"weight_decay": 2e-3, "epochs": 600, "patience": 200},
+            control="gcn",
+        ),
         *peers_of(_GCN),
     ),
     metrics=("accuracy", "balanced_accuracy", "f1_macro", "log_loss", "ece", "auc", "average_precision"),
     shown=("accuracy",),
     learned_legend=(
         "pull is the share of a node's update that comes from other nodes: near 0, the layer is off. "
-        "g_nonuniform is the total variation between g and equal weights: near 0, the similarity does nothing."
+        "g_nonuniform is the total variation between g and equal weights: near 0, the similarity does nothing. "
+        "iterations, convolve and compatibility are what crf-plus chose on the validation nodes."
     ),
     sources=("gnn", "baselines", "tasks/node.py"),
     libraries=("numba", "numpy", "scikit-learn", "scipy", "torch", "torch-geometric"),

@@ -1,4 +1,4 @@
-"""The earlier methods that the CRF paper's Table 2 compares with. They run only when named."""
+"""The methods of the CRF paper's Table 2, and GCNII. They run only when named."""
 
 from dataclasses import replace
 from typing import Any
@@ -62,6 +62,12 @@ def peers_of(gcn: ModelEntry) -> list[ModelEntry]:
             peers.MixtureSettings,
             defaults={"weight_decay": 1.5e-3},
             presets={"pubmed": {"coordinates": 3}},
+        ),
+        network(
+            "gcnii",
+            "Deep graph network with initial residuals and identity mappings",
+            peers.InitialResidualSettings,
+            defaults={"hidden": 64, "dropout": 0.6, "epochs": 1000},
         ),
     ]
     return [replace(entry, control=gcn.name, standard=False) for entry in entries]

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from crfbench.settings import Choice, Range, Settings
 
+Auto = Literal["auto"]
+
 
 class NetworkSettings(Settings):
     epochs: int = Field(400, ge=1, le=1_000_000, description="Most training steps")
@@ -23,7 +25,7 @@ class NetworkSettings(Settings):
     )
 
 
-class LayeredSettings(NetworkSettings):
+class PerceptronSettings(NetworkSettings):
     hidden: Annotated[int, Choice((8, 16, 32, 64))] = Field(
         16, ge=1, le=8192, description="Width of a hidden layer, or of each attention head"
     )
@@ -31,6 +33,11 @@ class LayeredSettings(NetworkSettings):
     dropout: Annotated[float, Range(0.0, 0.8)] = Field(
         0.5, ge=0, lt=1, description="Share of each layer's inputs, and of attention weights, dropped"
     )
+
+
+class LayeredSettings(PerceptronSettings):
+    batch_size: int = Field(0, ge=0, description="Training nodes drawn for each step; 0 takes all, unsampled")
+    fanout: int = Field(5, ge=1, description="With batch_size, the most neighbours drawn for each node")
 
 
 class AttentionSettings(LayeredSettings):
@@ -73,3 +80,37 @@ class GaussianAttentionSettings(GaussianCRFSettings, AttentionSettings):
 
 class NeuralAttentionSettings(NeuralCRFSettings, AttentionSettings):
     pass
+
+
+class PlusSettings(NetworkSettings):
+    """Each setting that is `auto` follows the design that does best on the validation nodes."""
+
+    hidden: Annotated[int, Choice((16, 32, 64))] = Field(
+        32, ge=1, le=8192, description="Width of the hidden layer"
+    )
+    dropout: Annotated[float, Range(0.0, 0.8)] = Field(
+        0.6, ge=0, lt=1, description="Share of each layer's inputs dropped"
+    )
+    iterations: Annotated[int, Field(ge=0, le=1000)] | Auto = Field("auto", description="Mean-field steps")
+    teleport: Annotated[float, Field(ge=0, le=1)] | Auto = Field(
+        "auto", description="Share of a node's own output kept at each step: alpha / (alpha + beta)"
+    )
+    convolve: bool | Auto = Field("auto", description="Make the hidden layer a graph convolution")
+    compatibility: bool | Auto = Field("auto", description="Learn how each class bears on a neighbour's")
+    node_dropout: Annotated[float, Field(ge=0, lt=1)] | Auto = Field(
+        "auto", description="Share of nodes whose own outputs are dropped before the steps"
+    )
+    consistency: Annotated[float, Field(ge=0)] | Auto = Field(
+        "auto", description="Weight of the loss that holds every node to its own sharpened prediction"
+    )
+    temperature: Annotated[float, Range(0.1, 0.6, log=True)] = Field(
+        0.2, ge=1e-3, description="The lower it is, the more that prediction is sharpened"
+    )
+    balance: Annotated[float, Range(0.0, 0.6)] = Field(
+        0.15, ge=0, le=1, description="How far that prediction is evened out between the classes"
+    )
+    symmetric: bool = Field(
+        True, description="Weigh an edge by the degrees at both ends, not the target's alone"
+    )
+    similarity: Literal["uniform", "gaussian", "nn"] = Field("uniform", description="g, from the outputs")
+    similarity_decay: float = Field(5e-2, ge=0, description="L2 penalty on the nn similarity's two matrices")

@@ -1,11 +1,11 @@
-"""Settings of the earlier methods that the CRF networks are compared with."""
+"""Settings of the methods that the CRF networks are compared with."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from crfbench.settings import Choice, Range, Settings
-from crfbench.settings.networks import LayeredSettings, NetworkSettings
+from crfbench.settings.networks import LayeredSettings, NetworkSettings, PerceptronSettings
 
 FeatureScaling = Annotated[
     Literal["auto", "l1", "l2", "standard", "none"], NetworkSettings.model_fields["scaling"]
@@ -71,7 +71,7 @@ class PlanetoidSettings(WalkSettings, NetworkSettings):
     )
 
 
-class SemiEmbeddingSettings(LayeredSettings):
+class SemiEmbeddingSettings(PerceptronSettings):
     strength: Annotated[float, Range(1e-2, 10, log=True)] = Field(
         1.0, ge=0, description="Weight of the embedding loss"
     )
@@ -90,3 +90,17 @@ class ChebyshevSettings(LayeredSettings):
 class MixtureSettings(LayeredSettings):
     kernels: Annotated[int, Choice((1, 3, 5))] = Field(1, ge=1, le=256, description="Gaussians of a layer")
     coordinates: int = Field(2, ge=1, le=256, description="Learned pseudo-coordinates of an edge, r")
+
+
+class InitialResidualSettings(LayeredSettings):
+    layers: int = Field(16, ge=1, le=256, description="Graph convolutions between the two linear layers")
+    teleport: Annotated[float, Range(0.05, 0.5)] = Field(
+        0.1,
+        ge=0,
+        le=1,
+        description="Share of the first layer's output that each convolution adds back, alpha",
+    )
+    theta: float = Field(
+        0.5, gt=0, description="Weight of a convolution's matrix against the identity, lambda"
+    )
+    mixing_decay: float = Field(0.01, ge=0, description="L2 penalty on the convolutions' matrices")

@@ -90,15 +90,18 @@ def check_runtime(runtime: Runtime) -> None:
 
 def memory_needed(data: Graph, model: ModelSpec) -> int:
     """Copies of the inputs, the weights with Adam's state, and what each step keeps for its backward pass."""
-    setting = {"hidden": 0, "heads": 1, "layers": 0, "iterations": 0, "dimensions": 0}
+    setting = {"hidden": 0, "heads": 1, "layers": 0, "iterations": 0, "dimensions": 0, "batch_size": 0}
     setting |= {key: value for key, value in model.params.items() if isinstance(value, int)}
     nodes, edges = len(data.labels), data.adjacency.nnz + len(data.labels)
-    width = setting["hidden"] * setting["heads"]
-    steps = setting["layers"] + setting["iterations"]
+    width = max(setting["hidden"] * setting["heads"], len(data.classes))
+    steps = max(2, setting["layers"]) + setting["iterations"]
     weights = width * (data.features.shape[1] + width * max(0, setting["layers"] - 2))
-    activations = nodes * max(width, len(data.classes)) * 4 + edges * setting["heads"] * 2
     weights += nodes * setting["dimensions"]
-    return 4 * (4 * data.features.size + 10 * edges + 5 * weights + steps * activations)
+    training = 2 * data.features.size + 6 * edges + steps * (3 * nodes * width + edges * setting["heads"])
+    if batch := setting["batch_size"]:  # a share of that, or else one layer of the prediction
+        reached = min(nodes, batch * (1 + setting["fanout"]) ** steps)
+        training = max(training * reached // nodes, 6 * edges + 3 * nodes * width)
+    return 4 * (2 * data.features.size + 2 * edges + 5 * weights + training)
 
 
 def describe(data: Graph) -> dict[str, Any]:

@@ -61,10 +61,11 @@ def test_aggregate_is_a_weighted_sum_with_right_gradients(pattern, heads, channe
 
 @pytest.mark.parametrize("channels", [1, 7, 70])
 def test_edge_dot(pattern, channels):
-    a, b = random(pattern, ROWS, channels), random(pattern, COLUMNS, channels)
-    expected = torch.stack([a[i] @ b[j] for _, (i, j) in edges_of(pattern)])
-    torch.testing.assert_close(edge_dot(pattern, a, b)[:, 0], expected)
-    assert gradcheck(lambda a, b: edge_dot(pattern, a, b), (a, b), fast_mode=True, nondet_tol=1e-10)
+    x, form = random(pattern, COLUMNS, channels), random(pattern, channels, channels)
+    for inputs, turned in (((x,), x), ((x, form), x @ form)):
+        expected = torch.stack([turned[i] @ x[j] for _, (i, j) in edges_of(pattern)])
+        torch.testing.assert_close(edge_dot(pattern, *inputs)[:, 0], expected)
+        assert gradcheck(lambda *given: edge_dot(pattern, *given), inputs, fast_mode=True, nondet_tol=1e-10)
 
 
 @pytest.mark.parametrize(("heads", "channels"), [(1, 7), (8, 8), (3, 5), (16, 8), (2, 70)])
@@ -208,7 +209,7 @@ def test_threads_do_not_change_a_result():
 
     def on(threads):
         with reproducibly(0, Runtime(threads=threads)):
-            shares, _ = edge_softmax(pattern, edge_dot(pattern, x, x))
+            shares, _ = edge_softmax(pattern, edge_dot(pattern, x))
             h = mean_field([pattern], shares, x[:, :1].sigmoid(), aggregate(pattern, shares, x))
             out = attend(pattern, x, h, 0.5, True)
             return out, *torch.autograd.grad(out, x, x)

@@ -1,18 +1,15 @@
 """Deep learning by semi-supervised embedding: Weston, Ratle, Mobahi and Collobert (2012)."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
-from torch.autograd import Function
 
-from crfbench.gnn.field import ReceptiveField
 from crfbench.gnn.model import TrainedModule
 from crfbench.gnn.network import Network, stack_layers
-from crfbench.problem import Matrix
+from crfbench.gnn.training import Loss
+from crfbench.problem import Matrix, Training
 from crfbench.settings.peers import SemiEmbeddingSettings
 
 
@@ -22,7 +19,25 @@ class SemiEmbedding(TrainedModule):
     settings: SemiEmbeddingSettings
 
     def new_network(self, inputs: int, classes: int) -> nn.Module:
-        return _Regularised(self.settings, inputs, classes)
+        return _Embedder(Network(list(stack_layers("mlp", None, self.settings, inputs, classes))))
+
+    def losses(self, network: Any, features: Matrix, training: Training) -> tuple[Loss, Loss]:
+        supervised, validation = super().losses(network, features, training)
+        adjacency, pairs = training.data.adjacency, self.settings.pairs
+        if not adjacency.nnz:
+            return supervised, validation
+        edges = (adjacency / adjacency.data.mean()).tocoo()
+
+        def on_drawn_pairs() -> Tensor:
+            chosen, strangers = (
+                torch.randint(high, (pairs,)).numpy() for high in (edges.nnz, edges.shape[0])
+            )
+            nodes = np.concatenate([edges.row[chosen], edges.col[chosen], strangers])
+            anchors, neighbours, others = network(network.prepare(features, adjacency, nodes)).chunk(3)
+            weights = anchors.new_tensor(edges.data[chosen])
+            return embedding_loss(anchors, neighbours, others, weights, self.settings.margin)
+
+        return lambda: supervised() + self.settings.strength * on_drawn_pairs(), validation
 
 
 def embedding_loss(
@@ -34,48 +49,7 @@ def embedding_loss(
     return (pull + push).mean()
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """The scored nodes, and the whole graph to draw pairs from."""
-
-    field: ReceptiveField
-    features: Matrix
-    edges: sparse.coo_array
-
-
-class _Regularised(nn.Module):
-    def __init__(self, settings: SemiEmbeddingSettings, inputs: int, classes: int) -> None:
+class _Embedder(nn.Module):
+    def __init__(self, perceptron: Network) -> None:
         super().__init__()
-        self.settings = settings
-        self.perceptron = Network(list(stack_layers("mlp", None, settings, inputs, classes)))
-
-    def prepare(self, features: Matrix, adjacency: sparse.csr_array, nodes: np.ndarray) -> _Batch:
-        edges = (adjacency / adjacency.data.mean() if adjacency.nnz else adjacency).tocoo()
-        return _Batch(self.perceptron.prepare(features, adjacency, nodes), features, edges)
-
-    def forward(self, batch: _Batch) -> Tensor:
-        logits = self.perceptron(batch.field)
-        if not self.training or not batch.edges.nnz:
-            return logits
-        return _WithPenalty.apply(logits, self.settings.strength * self._sampled_loss(batch))
-
-    def _sampled_loss(self, batch: _Batch) -> Tensor:
-        edges, pairs = batch.edges, self.settings.pairs
-        chosen, strangers = (torch.randint(high, (pairs,)).numpy() for high in (edges.nnz, edges.shape[0]))
-        nodes = np.concatenate([edges.row[chosen], edges.col[chosen], strangers])
-        outputs = self.perceptron(self.perceptron.prepare(batch.features, batch.field.adjacency, nodes))
-        anchors, neighbours, others = outputs.chunk(3)
-        weights = outputs.new_tensor(edges.data[chosen])
-        return embedding_loss(anchors, neighbours, others, weights, self.settings.margin)
-
-
-class _WithPenalty(Function):
-    """The logits as they are, but a loss on them then has the gradient of that loss plus the penalty."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, penalty: Tensor) -> Tensor:
-        return logits.view_as(logits)
-
-    @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, Tensor]:
-        return slope, slope.new_ones(())
+        self.perceptron, self.prepare, self.forward = perceptron, perceptron.prepare, perceptron.forward

@@ -34,10 +34,10 @@ def attend(pattern: Pattern, ends: Tensor, z: Tensor, rate: float, training: boo
     return _backend(z).attend(pattern, ends, z, _ATTENTION_LEAK, keep)
 
 
-def edge_dot(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
-    """a[i] · b[j] for each edge, as one head."""
-    _require_rows((a, pattern.rows), (b, pattern.columns))
-    return _backend(a).edge_dot(pattern, a, b)
+def edge_dot(pattern: Pattern, x: Tensor, form: Tensor | None = None) -> Tensor:
+    """x[i] · x[j] for each edge, or x[i] · form · x[j], as one head. The rows are the first of the columns."""
+    _require_rows((x, max(pattern.rows, pattern.columns)))
+    return _backend(x).edge_dot(pattern, x, form)
 
 
 def edge_softmax(pattern: Pattern, scores: Tensor) -> tuple[Tensor, Tensor]:

@@ -31,8 +31,9 @@ def attend(pattern: Pattern, ends: Tensor, z: Tensor, leak: float, keep: Tensor 
     return aggregate(pattern, shares if keep is None else shares * keep, z, None)
 
 
-def edge_dot(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
-    return (a[pattern.targets] * b[pattern.sources]).sum(1, keepdim=True)
+def edge_dot(pattern: Pattern, x: Tensor, form: Tensor | None) -> Tensor:
+    own = x if form is None else x @ form
+    return (own[pattern.targets] * x[pattern.sources]).sum(1, keepdim=True)
 
 
 def edge_softmax(pattern: Pattern, scores: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from crfbench.gnn.sparse.native import attention_kernels, edge_kernels, field_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, over_rows, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, multiply, over_rows, zeros
 from crfbench.gnn.sparse.native.simd import tile_for, tiles_for
 from crfbench.gnn.sparse.pattern import Pattern
 
@@ -31,16 +31,19 @@ class Aggregate(Operation):
 
 class EdgeDot(Operation):
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
+    def forward(ctx: Any, pattern: Pattern, x: Tensor, form: Tensor | None) -> Tensor:
+        own = x if form is None else multiply(x[: pattern.rows], form)
         ctx.pattern = pattern
-        ctx.save_for_backward(a, b)
-        return _dots(pattern, a, b, 1)
+        ctx.save_for_backward(x, form, own)
+        return _dots(pattern, own, x, 1)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor]:
-        a, b = ctx.saved_tensors
-        return None, _gather(ctx.pattern, slope, b, None), _scatter(ctx.pattern, slope, a)
+    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor | None]:
+        (x, form, own), pattern = ctx.saved_tensors, ctx.pattern
+        by_own, by_x = _gather(pattern, slope, x, None), _scatter(pattern, slope, own)
+        by_x[: pattern.rows].add_(by_own if form is None else multiply(by_own, form.T))
+        return None, by_x, None if form is None else multiply(x[: pattern.rows].T, by_own)
 
 
 class EdgeSoftmax(Operation):
@@ -83,7 +86,8 @@ class MeanField(Operation):
         for number, step in reversed(list(enumerate(ctx.steps))):
             by_h = zeros(x, step.columns, x.shape[1]) if number else totals[2]
             tensors = shares, gate, x, states[number] if states else x, slope, *totals, by_h
-            field_kernels.relax_slopes(*step.arrays, tile_for(x.shape[1]), bool(states), *arrays(*tensors))
+            (starts, sources), tile = step.arrays, tile_for(x.shape[1])
+            field_kernels.relax_slopes(starts, sources, tile, bool(states), *arrays(*tensors))
             slope = by_h
         return None, totals[0], totals[1], totals[2]
 

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from crfbench.gnn.sparse.native import row_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, multiply, zeros
 from crfbench.gnn.sparse.native.simd import tile_for
 
 _BLOCK_VALUES = 2**17
@@ -19,13 +18,13 @@ class Product(Operation):
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
         ctx.save_for_backward(a, b)
-        return _product(a, b)
+        return multiply(a, b)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, Tensor]:
         a, b = ctx.saved_tensors
-        return _product(slope, b.T) if ctx.needs_input_grad[0] else None, _product(a.T, slope)
+        return multiply(slope, b.T) if ctx.needs_input_grad[0] else None, multiply(a.T, slope)
 
 
 class DroppedProduct(Operation):
@@ -35,19 +34,18 @@ class DroppedProduct(Operation):
     def forward(ctx: Any, x: Tensor, weight: Tensor, rate: float, seed: int) -> Tensor:
         ctx.mask, out = (rate, seed), empty(x, len(x), weight.shape[1])
         ctx.save_for_backward(x)
-        matrix, into = arrays(weight, out)
-        with np.errstate(all="ignore"):
-            for rows, block in _dropped_blocks(x, rate, seed):
-                np.matmul(block, matrix, out=into[rows])
+        for rows, block in _dropped_blocks(x, rate, seed):
+            multiply(block, weight, out[rows])
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, None, None]:
-        (x,), (slopes,) = ctx.saved_tensors, arrays(slope)
-        with np.errstate(all="ignore"):
-            total = sum(block.T @ slopes[rows] for rows, block in _dropped_blocks(x, *ctx.mask))
-        return None, torch.as_tensor(total), None, None
+        (x,) = ctx.saved_tensors
+        total = zeros(x, x.shape[1], slope.shape[1])
+        for rows, block in _dropped_blocks(x, *ctx.mask):
+            total += multiply(block.T, slope[rows])
+        return None, total, None, None
 
 
 class UnitRows(Operation):
@@ -104,24 +102,12 @@ def dropped(x: Tensor, rate: float, seed: int) -> Tensor:
     return out
 
 
-def _dropped_blocks(x: Tensor, rate: float, seed: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """The rows of `dropped(x, rate, seed)`, a few at a time in one buffer."""
-    (values,), width = arrays(x), x.shape[1]
-    buffer = empty(x, max(64, _BLOCK_VALUES // width), width).numpy()
-    for start in range(0, len(values), len(buffer)):
-        rows = slice(start, start + len(buffer))
-        block = buffer[: len(values[rows])]
-        onward = (seed + start * width * row_kernels.STRIDE) % 2**32
-        row_kernels.drop(onward, rate, values[rows].ravel(), block.ravel())
-        yield rows, block
-
-
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    """On narrow matrices NumPy's BLAS is up to three times as fast as torch's."""
-    out = empty(a, a.shape[0], b.shape[1])
-    with np.errstate(all="ignore"):
-        np.matmul(a.numpy(), b.numpy(), out=out.numpy())
-    return out
+def _dropped_blocks(x: Tensor, rate: float, seed: int) -> Iterator[tuple[slice, Tensor]]:
+    """The rows of `dropped(x, rate, seed)`, a few at a time."""
+    step = max(64, _BLOCK_VALUES // x.shape[1])
+    for start in range(0, len(x), step):
+        rows, onward = slice(start, start + step), (seed + start * x.shape[1] * row_kernels.STRIDE) % 2**32
+        yield rows, dropped(x[rows], rate, onward)
 
 
 def _row_dots(a: Tensor, b: Tensor) -> Tensor:

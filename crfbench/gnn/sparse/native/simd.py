@@ -20,8 +20,10 @@ Tile = tuple[bool, ...]
 
 ONE: Tile = (True,)
 _MOST_LANES = 64
-_EDGES_AHEAD = 32
 _CACHE_LINE = 64
+_CACHED_BYTES = 2**22
+_LINES_AHEAD = 192
+_SECOND_LEVEL = 2  # the locality that `llvm.prefetch` takes for the second level of cache
 INT32 = ir.IntType(32)
 
 
@@ -83,23 +85,32 @@ def load_over(_: Any, array: Any, row: Any, column: Any, count: Any, vector: Any
 
 @intrinsic
 def source_of(_: Any, array: Any, sources: Any, edge: Any, column: Any, count: Any, tile: Any) -> Any:
-    """`load` from the row `sources[edge]`, which also starts to fetch the row of a later edge."""
-    vector = Vector(array.dtype, len(tile))
+    """`load` from the row `sources[edge]`. If the matrix outgrows the caches, it sends for a later edge's row."""
+    vector, item = Vector(array.dtype, len(tile)), array.dtype.bitwidth // 8
+    lines = range(0, len(tile) * item, _CACHE_LINE)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         matrix, rows, place, start, lanes = arguments[:5]
-        rows = context.make_array(sources)(context, builder, rows)
-        ahead = builder.add(place, place.type(_EDGES_AHEAD))
-        ahead = builder.select(builder.icmp_signed("<", ahead, rows.nitems), ahead, place)
-        now, later = (builder.zext(builder.load(builder.gep(rows.data, [e])), e.type) for e in (place, ahead))
-        pointer = builder.bitcast(
-            _address(context, builder, array, [matrix, later, start]), cgutils.voidptr_t
-        )
-        for offset in range(0, len(tile) * array.dtype.bitwidth // 8, _CACHE_LINE):
-            line = builder.gep(pointer, [INT32(offset)])
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, INT32(0), INT32(3), INT32(1)])
+        rows, number = context.make_array(sources)(context, builder, rows), place.type
+
+        def source(place: Any) -> Any:
+            return builder.zext(builder.load(builder.gep(rows.data, [place])), number)
+
+        size = context.make_array(array)(context, builder, matrix).nitems
+        with builder.if_then(builder.icmp_signed(">", size, number(_CACHED_BYTES // item))):
+            ahead = builder.add(place, number(_LINES_AHEAD // len(lines)))
+            later = source(builder.select(builder.icmp_signed("<", ahead, rows.nitems), ahead, place))
+            row = builder.bitcast(
+                _address(context, builder, array, [matrix, later, start]), cgutils.voidptr_t
+            )
+            used = builder.select(
+                builder.icmp_signed("<", lanes, number(len(tile))), lanes, number(len(tile))
+            )
+            for offset in (*map(number, lines), builder.sub(builder.mul(used, number(item)), number(1))):
+                operands = [builder.gep(row, [offset]), INT32(0), INT32(_SECOND_LEVEL), INT32(1)]
+                call(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
         zeros = context.get_value_type(vector)(None)
-        return _read(context, builder, array, [matrix, now, start, lanes], zeros)
+        return _read(context, builder, array, [matrix, source(place), start, lanes], zeros)
 
     return vector(array, sources, types.intp, types.intp, types.intp, tile), generate
 
