@@ -134,6 +134,35 @@ suites:
       - gcrf-hybrid
       - {name: gcrf-hybrid, set: {smoothing: 1}}
 
+  beyond:
+    description: The models that go beyond the papers, against their strongest peers
+    parts:
+      - {data: *citations, models: [gcn, appnp, crf-plus], seeds: 20}
+      - {data: [chameleon-filtered, digits, "sbm:nodes=2000,homophily=0"], models: [mlp, gcn, appnp, crf-plus]}
+      - {data: [cora, citeseer, chameleon-filtered], models: [gcnii], seeds: 5}
+      - {data: [pubmed], models: [gcnii], seeds: 3}
+
+  beyond-ablation:
+    description: What each part of crf-plus adds, and what each of its designs is for
+    parts:
+      - data: *citations
+        seeds: 5
+        set: &deep
+          {iterations: 10, teleport: 0.18, convolve: false, compatibility: false, node_dropout: 0.5, consistency: 1.25}
+        models:
+          - crf-plus
+          - {name: crf-plus, set: {iterations: 2}}
+          - {name: crf-plus, set: {node_dropout: 0}}
+          - {name: crf-plus, set: {consistency: 0}}
+          - {name: crf-plus, set: {balance: 0}}
+          - {name: crf-plus, set: {symmetric: false}}
+          - {name: crf-plus, grid: {similarity: [gaussian, nn]}}
+      - data: [chameleon-filtered, "sbm:nodes=2000,homophily=0"]
+        models:
+          - crf-plus
+          - {name: crf-plus, set: {convolve: false}}
+          - {name: crf-plus, set: {compatibility: false}}
+
   # The sweeps behind the defaults. Run one with `crfbench sweep --suite NAME --validation-only`.
 
   defaults-training:
@@ -263,3 +292,20 @@ suites:
       - {models: [deepwalk], seeds: 1, grid: {window: [5, 10], penalty: [1, 10]}}
       - {models: [planetoid], grid: {label_pairs: [20, 100], weight_decay: [5e-4, 5e-3]}}
       - {models: [planetoid], set: {label_pairs: 0, weight_decay: 5e-3}}
+
+  defaults-plus:
+    description: The settings of crf-plus's deep design, one at a time
+    data: *citations
+    seeds: 3
+    set: *deep
+    models:
+      - crf-plus
+      - {name: crf-plus, grid: {weight_decay: [1e-3, 5e-3]}}
+      - {name: crf-plus, grid: {dropout: [0.3, 0.6]}}
+      - {name: crf-plus, grid: {node_dropout: [0.3, 0.7]}}
+      - {name: crf-plus, grid: {consistency: [0.6, 2]}}
+      - {name: crf-plus, grid: {temperature: [0.12, 0.4]}}
+      - {name: crf-plus, grid: {balance: [0, 0.5]}}
+      - {name: crf-plus, grid: {teleport: [0.1, 0.3]}}
+      - {name: crf-plus, grid: {hidden: [16, 64]}}
+      - {name: crf-plus, set: {scaling: l1, weight_decay: 5e-4}}

@@ -72,10 +72,9 @@ class TrainedModule:
         return partial(functional.cross_entropy, target=target, weight=self.class_weights(training))
 
     def class_weights(self, training: Training) -> Tensor:
-        counts = np.ones(self.classes)
-        if self.settings.class_weight == "balanced":
-            counts = np.bincount(training.data.labels[training.train], minlength=self.classes)
-        return torch.as_tensor(1 / np.maximum(counts, 1), dtype=torch.float32, device=self.runtime.device)
+        counts = np.bincount(training.data.labels[training.train], minlength=self.classes).clip(1)
+        weights = 1 / counts if self.settings.class_weight == "balanced" else np.ones(self.classes)
+        return torch.as_tensor(weights, dtype=torch.float32, device=self.runtime.device)
 
     def learned(self, features: Matrix, training: Training) -> dict[str, float]:
         return {}

@@ -90,7 +90,7 @@ NODE = TaskEntry(
             "MLP with a CRF on its outputs, which learns from unlabelled nodes and picks its own depth",
             "crfbench.gnn.plus.model:CRFPlus",
             networks.PlusSettings,
-            defaults={"weight_decay": 2e-3, "epochs": 600, "patience": 200},
+            defaults={"weight_decay": 2.4e-3, "epochs": 600, "patience": 200},
             control="gcn",
         ),
         *peers_of(_GCN),

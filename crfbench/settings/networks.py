@@ -89,7 +89,7 @@ class PlusSettings(NetworkSettings):
         32, ge=1, le=8192, description="Width of the hidden layer"
     )
     dropout: Annotated[float, Range(0.0, 0.8)] = Field(
-        0.6, ge=0, lt=1, description="Share of each layer's inputs dropped"
+        0.45, ge=0, lt=1, description="Share of each layer's inputs dropped"
     )
     iterations: Annotated[int, Field(ge=0, le=1000)] | Auto = Field("auto", description="Mean-field steps")
     teleport: Annotated[float, Field(ge=0, le=1)] | Auto = Field(

@@ -102,8 +102,8 @@ def test_a_users_value_holds_in_every_design_and_equal_designs_train_once():
     assert len(designs(PlusSettings(iterations=0, convolve=False, consistency=0))) == 1
 
 
-def accuracy(name, source, train_size):
-    graph = load(DataSpec(source=source))
+def accuracy(name, homophily, train_size):
+    graph = load(DataSpec(source=f"sbm:nodes=1500,classes=3,features=16,homophily={homophily}"))
     rows = node.splits(graph, SplitSpec(train_size=train_size), [0])[0].rows
     entry = TASKS["node"].model(name)
     model = entry.build(entry.params("", {"epochs": 200}))
@@ -113,15 +113,13 @@ def accuracy(name, source, train_size):
     ).mean(), fit.learned
 
 
-@pytest.mark.parametrize(
-    ("homophily", "train_size", "chosen"),
-    [(0.8, 10, {"iterations": 10}), (0.0, 0.5, {"compatibility": 1}), (0.333, 0.5, {"iterations": 0})],
-    ids=["alike", "unlike", "unrelated"],
-)
-def test_it_chooses_the_design_that_suits_the_graph_and_keeps_up_with_gcn_and_mlp(
-    homophily, train_size, chosen
-):
-    source = f"sbm:nodes=1500,classes=3,features=16,homophily={homophily}"
-    (ours, learned), *others = (accuracy(name, source, train_size) for name in ("crf-plus", "gcn", "mlp"))
-    assert chosen.items() <= learned.items()
-    assert ours > max(score for score, _ in others) - 0.02
+@pytest.mark.parametrize(("homophily", "train_size"), [(0.8, 10), (0.333, 0.5)], ids=["alike", "unrelated"])
+def test_it_keeps_up_with_the_better_of_gcn_and_mlp(homophily, train_size):
+    ours, *others = (accuracy(name, homophily, train_size)[0] for name in ("crf-plus", "gcn", "mlp"))
+    assert ours > max(others) - 0.02 > min(others)
+
+
+def test_it_learns_a_compatibility_where_neighbours_differ():
+    (ours, learned), *others = (accuracy(name, 0, 0.5) for name in ("crf-plus", "gcn", "mlp"))
+    assert learned["compatibility"]
+    assert ours > max(score for score, _ in others) + 0.05

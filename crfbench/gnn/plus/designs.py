@@ -17,7 +17,7 @@ class Design(NamedTuple):
 
 
 _DESIGNS = (
-    Design(10, teleport=0.18, node_dropout=0.5, consistency=1.5),  # neighbours are alike, and labels few
+    Design(10, teleport=0.18, node_dropout=0.5, consistency=1.25),  # neighbours are alike, and labels few
     Design(1, teleport=0.05, convolve=True),  # neighbours' features tell more than a node's own
     Design(1, teleport=0.5, convolve=True, compatibility=True),  # neighbours differ in a regular way
     Design(0, teleport=0.18),  # the graph tells nothing
