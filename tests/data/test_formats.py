@@ -219,3 +219,11 @@ def test_a_file_over_a_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100_000)
     with pytest.raises(UserError, match="bytes, and the limit is 100,000"):
         read(gzip.compress(b"1,0\n" * 5_000_000), file="bomb.csv.gz", target="last:1")
+
+
+def test_runs_of_spaces_part_columns_above_and_below_the_last_quote(read):
+    table = read(
+        '# by hand\n  a  "b  c"   y\r\n 1.5 \t 2.5 0  \r\n3.5   4.5 1\r\n  5.5 6.5    0 ', target="y"
+    )
+    assert table.feature_names == ("a", "b  c")
+    assert table.features.tolist() == [[1.5, 2.5], [3.5, 4.5], [5.5, 6.5]]

@@ -65,12 +65,9 @@ def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: Sequence[st
             cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy() / _PER_SECOND[cells.type.unit]
         )
         return Column(name, "date" if pa.types.is_timestamp(cells.type) else "numeric"), seconds
-    text = as_text(cells)
-    distinct = pc.unique(text)
-    distinct = distinct.filter(pc.invert(pc.is_in(distinct, pa.array([*numbers.MISSING, *missing]))))
-    words = _Words(name, distinct, pc.index_in(text, distinct).fill_null(-1).to_numpy())
-    if not len(distinct):
-        return Column(name), np.full(len(text), np.nan)
+    words = _Words.of(name, as_text(cells), [*numbers.MISSING, *missing])
+    if not len(words.distinct):
+        return Column(name), np.full(len(cells), np.nan)
     return _as_dates(words) or _as_numbers(words, sheet) or _as_levels(words)
 
 
@@ -81,6 +78,13 @@ class _Words:
     name: str
     distinct: pa.Array
     codes: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, text: pa.ChunkedArray, missing: Sequence[str]) -> "_Words":
+        encoded = text.combine_chunks().dictionary_encode()
+        kept = ~np.asarray(pc.is_in(encoded.dictionary, pa.array(missing)))
+        places = np.where(kept, kept.cumsum() - 1, -1)
+        return cls(name, encoded.dictionary.filter(kept), places[encoded.indices.to_numpy()])
 
     @property
     def known(self) -> int:
@@ -133,9 +137,9 @@ def _as_levels(words: _Words) -> _Typed:
     spellings = words.distinct
     if not is_ascii(spellings):
         spellings = pa.array(map(tidy, spellings.to_pylist()))
-    levels = pc.unique(spellings).sort()
+    codes = pc.rank(spellings, tiebreaker="dense").to_numpy().astype(int) - 1
+    levels = spellings.take(np.unique(codes, return_index=True)[1])
     is_free = (
         len(levels) > min(MAX_LEVELS, max(_FEW_LEVELS, words.known // 2)) or len(levels) == words.known > 2
     )
-    codes = pc.index_in(spellings, levels).to_numpy()
     return words.meaning("string" if is_free else "nominal", codes, tuple(levels.to_pylist()))

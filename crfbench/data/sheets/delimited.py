@@ -25,8 +25,7 @@ from crfbench.errors import UserError
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas turn up inside numbers and names, too.
 _FEWEST_ROWS, _SAMPLE_SIZE = 10, 50_000  # A wide file shows its layout in fewer rows.
 _COMMENTS = ("#", "%")
-_SPACES = re.compile(rb'(?m)(^[#%].*|"[^"\n]*")|[ \t]+')
-_MARGINS = re.compile(rb"(?m)^\t|\t(?=\r?$)")
+_VERBATIM = re.compile(rb'(?m)(^[#%].*|"[^"\n]*")')
 
 
 class _Record(NamedTuple):
@@ -74,10 +73,28 @@ def _layout(content: bytes) -> tuple[bytes, str, list[_Record]]:
     samples = ((separator, _sample(content, separator)) for separator in _SEPARATORS)
     separator, sample = max(samples, key=lambda candidate: _regularity(candidate[1]))
     if not _regularity(sample):
-        tabbed = _MARGINS.sub(b"", _SPACES.sub(lambda match: match[1] or b"\t", content))
+        tabbed = _tabbed(content)
         if _regularity(columns := _sample(tabbed, "\t")):
             return tabbed, "\t", columns
     return content, separator, sample
+
+
+def _tabbed(content: bytes) -> bytes:
+    """One tab for each run of spaces outside comments and quotes, and none at either end of a line."""
+    # The pattern is slow, so it stops at the last line that could match.
+    end = content.find(b"\n", max(*map(content.rfind, b'#%"'), 0)) + 1 or len(content)
+    parts = _VERBATIM.split(content[:end])
+    parts[-1] += content[end:]
+    parts[::2] = map(_single_tabs, parts[::2])
+    tabbed = b"".join(parts).replace(b"\n\t", b"\n").replace(b"\t\n", b"\n").replace(b"\t\r", b"\r")
+    return tabbed.strip(b"\t")
+
+
+def _single_tabs(text: bytes) -> bytes:
+    text = text.translate(bytes.maketrans(b" ", b"\t"))
+    while b"\t\t" in text:
+        text = text.replace(b"\t\t", b"\t")
+    return text
 
 
 def _remark(content: bytes, line: int, separator: str) -> list[str]:

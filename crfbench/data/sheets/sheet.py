@@ -112,4 +112,6 @@ def saved_index(cells: pa.Table) -> str | None:
 
 
 def _blank(column: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.equal(as_text(column), "") if is_text(column) else column.is_null(), dtype=bool)
+    if not is_text(column):
+        return np.asarray(column.is_null(), dtype=bool)
+    return np.asarray(pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)).fill_null(True), dtype=bool)
