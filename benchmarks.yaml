@@ -148,16 +148,24 @@ suites:
       - data: *citations
         seeds: 5
         set: &deep
-          {iterations: 10, teleport: 0.18, convolve: false, compatibility: false, node_dropout: 0.5, consistency: 1.25}
+          iterations: 10
+          teleport: 0.16
+          convolve: false
+          compatibility: false
+          node_dropout: 0.55
+          consistency: 2
+          temperature: 0.55
+          balance: 0
         models:
           - crf-plus
           - {name: crf-plus, set: {iterations: 2}}
           - {name: crf-plus, set: {node_dropout: 0}}
           - {name: crf-plus, set: {consistency: 0}}
-          - {name: crf-plus, set: {balance: 0}}
+          - {name: crf-plus, set: {consistency: 1.25, temperature: 0.2, balance: 0.2}}
           - {name: crf-plus, set: {symmetric: false}}
           - {name: crf-plus, grid: {similarity: [gaussian, nn]}}
       - data: [chameleon-filtered, "sbm:nodes=2000,homophily=0"]
+        seeds: 5
         models:
           - crf-plus
           - {name: crf-plus, set: {convolve: false}}
@@ -294,18 +302,17 @@ suites:
       - {models: [planetoid], set: {label_pairs: 0, weight_decay: 5e-3}}
 
   defaults-plus:
-    description: The settings of crf-plus's deep design, one at a time
+    description: The settings of crf-plus's two deep designs
     data: *citations
     seeds: 3
     set: *deep
     models:
       - crf-plus
-      - {name: crf-plus, grid: {weight_decay: [1e-3, 5e-3]}}
-      - {name: crf-plus, grid: {dropout: [0.3, 0.6]}}
-      - {name: crf-plus, grid: {node_dropout: [0.3, 0.7]}}
-      - {name: crf-plus, grid: {consistency: [0.6, 2]}}
-      - {name: crf-plus, grid: {temperature: [0.12, 0.4]}}
-      - {name: crf-plus, grid: {balance: [0, 0.5]}}
-      - {name: crf-plus, grid: {teleport: [0.1, 0.3]}}
+      - {name: crf-plus, grid: {weight_decay: [2.4e-3, 6e-3]}}
+      - {name: crf-plus, grid: {lr: [0.01, 0.02]}}
+      - {name: crf-plus, grid: {dropout: [0.45, 0.7]}}
+      - {name: crf-plus, grid: {node_dropout: [0.4, 0.7]}}
+      - {name: crf-plus, grid: {teleport: [0.12, 0.25]}}
       - {name: crf-plus, grid: {hidden: [16, 64]}}
+      - {name: crf-plus, grid: {consistency: [1.25, 2.5], temperature: [0.2, 0.65], balance: [0, 0.2]}}
       - {name: crf-plus, set: {scaling: l1, weight_decay: 5e-4}}

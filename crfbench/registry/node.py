@@ -90,7 +90,7 @@ NODE = TaskEntry(
             "MLP with a CRF on its outputs, which learns from unlabelled nodes and picks its own depth",
             "crfbench.gnn.plus.model:CRFPlus",
             networks.PlusSettings,
-            defaults={"weight_decay": 2.4e-3, "epochs": 600, "patience": 200},
+            defaults={"lr": 0.015, "weight_decay": 3.5e-3, "epochs": 600, "patience": 200},
             control="gcn",
         ),
         *peers_of(_GCN),
@@ -100,7 +100,7 @@ NODE = TaskEntry(
     learned_legend=(
         "pull is the share of a node's update that comes from other nodes: near 0, the layer is off. "
         "g_nonuniform is the total variation between g and equal weights: near 0, the similarity does nothing. "
-        "iterations, convolve and compatibility are what crf-plus chose on the validation nodes."
+        "iterations, convolve, compatibility and consistency are what crf-plus chose on the validation nodes."
     ),
     sources=("gnn", "baselines", "tasks/node.py"),
     libraries=("numba", "numpy", "scikit-learn", "scipy", "torch", "torch-geometric"),

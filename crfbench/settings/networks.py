@@ -89,7 +89,7 @@ class PlusSettings(NetworkSettings):
         32, ge=1, le=8192, description="Width of the hidden layer"
     )
     dropout: Annotated[float, Range(0.0, 0.8)] = Field(
-        0.45, ge=0, lt=1, description="Share of each layer's inputs dropped"
+        0.55, ge=0, lt=1, description="Share of each layer's inputs dropped"
     )
     iterations: Annotated[int, Field(ge=0, le=1000)] | Auto = Field("auto", description="Mean-field steps")
     teleport: Annotated[float, Field(ge=0, le=1)] | Auto = Field(
@@ -103,11 +103,11 @@ class PlusSettings(NetworkSettings):
     consistency: Annotated[float, Field(ge=0)] | Auto = Field(
         "auto", description="Weight of the loss that holds every node to its own sharpened prediction"
     )
-    temperature: Annotated[float, Range(0.1, 0.6, log=True)] = Field(
-        0.2, ge=1e-3, description="The lower it is, the more that prediction is sharpened"
+    temperature: Annotated[float, Field(ge=1e-3)] | Auto = Field(
+        "auto", description="The lower it is, the more that prediction is sharpened"
     )
-    balance: Annotated[float, Range(0.0, 0.6)] = Field(
-        0.15, ge=0, le=1, description="How far that prediction is evened out between the classes"
+    balance: Annotated[float, Field(ge=0, le=1)] | Auto = Field(
+        "auto", description="How far that prediction is evened out between the classes"
     )
     symmetric: bool = Field(
         True, description="Weigh an edge by the degrees at both ends, not the target's alone"

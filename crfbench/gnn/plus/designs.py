@@ -14,13 +14,17 @@ class Design(NamedTuple):
     compatibility: bool = False
     node_dropout: float = 0.0
     consistency: float = 0.0
+    temperature: float = 0.55
+    balance: float = 0.0
 
 
+_DEEP = Design(10, teleport=0.16, node_dropout=0.55, consistency=2.0)
 _DESIGNS = (
-    Design(10, teleport=0.18, node_dropout=0.5, consistency=1.25),  # neighbours are alike, and labels few
+    _DEEP,  # neighbours are alike, and labels few
+    _DEEP._replace(consistency=1.25, temperature=0.2, balance=0.2),  # the same, taught more firmly
     Design(1, teleport=0.05, convolve=True),  # neighbours' features tell more than a node's own
     Design(1, teleport=0.5, convolve=True, compatibility=True),  # neighbours differ in a regular way
-    Design(0, teleport=0.18),  # the graph tells nothing
+    Design(0, teleport=_DEEP.teleport),  # the graph tells nothing
 )
 
 
@@ -31,6 +35,6 @@ def designs(settings: PlusSettings) -> list[Design]:
 
 
 def _without_idle_parts(design: Design) -> Design:
-    if design.iterations:
-        return design
-    return Design(0, convolve=design.convolve, consistency=design.consistency)
+    idle = [] if design.iterations else ["teleport", "compatibility", "node_dropout"]
+    idle += [] if design.consistency else ["temperature", "balance"]
+    return design._replace(**{name: Design._field_defaults[name] for name in idle})

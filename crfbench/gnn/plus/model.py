@@ -57,7 +57,7 @@ class CRFPlus(TrainedModule):
         train_error = self.error(training, trained)
         labels = torch.as_tensor(training.data.labels[validated], device=self.runtime.device)
         weights = functional.normalize(self.class_weights(training)[labels], p=1, dim=0)
-        teacher = Teacher(self.design.consistency, self.settings.temperature, self.settings.balance)
+        teacher = Teacher(self.design.consistency, self.design.temperature, self.design.balance)
         sharpness = network.layers[-1].sharpness
 
         def train_loss() -> Tensor:
@@ -73,7 +73,8 @@ class CRFPlus(TrainedModule):
 
     def learned(self, features: Matrix, training: Training) -> dict[str, float]:
         return {
-            name: float(getattr(self.design, name)) for name in ("iterations", "convolve", "compatibility")
+            name: float(getattr(self.design, name))
+            for name in ("iterations", "convolve", "compatibility", "consistency")
         }
 
     def to_arrays(self) -> dict[str, np.ndarray]:
