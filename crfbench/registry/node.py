@@ -97,11 +97,11 @@ NODE = TaskEntry(
     ),
     metrics=("accuracy", "balanced_accuracy", "f1_macro", "log_loss", "ece", "auc", "average_precision"),
     shown=("accuracy",),
-    learned_legend=(
-        "pull is the share of a node's update that comes from other nodes: near 0, the layer is off. "
-        "g_nonuniform is the total variation between g and equal weights: near 0, the similarity does nothing. "
-        "iterations, convolve, compatibility and consistency are what crf-plus chose on the validation nodes."
-    ),
+    learned_legend={
+        "pull": "pull is the share of a node's update that comes from other nodes: near 0, the layer is off.",
+        "g_nonuniform": "g_nonuniform is the total variation between g and equal weights: near 0, the similarity does nothing.",
+        "iterations": "The values of crf-plus are those of the design that it chose on the validation nodes.",
+    },
     sources=("gnn", "baselines", "tasks/node.py"),
     libraries=("numba", "numpy", "scikit-learn", "scipy", "torch", "torch-geometric"),
     seeds=10,

@@ -107,10 +107,13 @@ MULTILABEL = TaskEntry(
         "log_loss",
     ),
     shown=("auc_macro", "auc_micro", "auc_conditional", "hamming_accuracy"),
-    learned_legend=(
-        "alpha is a base predictor's weight and beta a graph's, both divided by scale, the sum of the alphas. "
-        "Graphs have a mean degree of 1, so with every beta near 0 the structure does nothing."
-    ),
+    learned_legend={
+        "alpha": "alpha is a base predictor's weight and beta a graph's, both divided by scale, the sum of the alphas.",
+        "beta": "Graphs have a mean degree of 1, so with every beta near 0 the structure does nothing.",
+        "smoothing": "smoothing is the share of their pull that the prediction takes.",
+        "correlation": "correlation is that between two labels' errors.",
+        "null": "Names that start with null are the classifier's.",
+    },
     sources=("baselines", "gcrf", "limits.py", "tasks/tables.py"),
     libraries=("numba", "numpy", "scikit-learn", "scipy"),
     seeds=1,
@@ -146,7 +149,6 @@ REGRESSION = replace(
     ),
     metrics=("r2_macro", "r2_pooled", "rmse", "coverage_95"),
     shown=("r2_macro", "r2_pooled", "coverage_95"),
-    learned_legend=f"{MULTILABEL.learned_legend} smoothing is the share of their pull that the prediction takes.",
 )
 
 _NULLS_OF = {"mean": "prior", "ridge": "logreg-l2", "lasso": "logreg-l1", "gcrf": "stack"}
@@ -164,7 +166,6 @@ HYBRID = replace(
     ),
     metrics=_HYBRID_METRICS,
     shown=_HYBRID_METRICS,
-    learned_legend=f"{REGRESSION.learned_legend} Names that start with null are the classifier's.",
     # A null classifier's settings are in no record, so the files that hold its defaults count as code.
     sources=(*REGRESSION.sources, "registry/tables.py", "settings/tables.py"),
 )

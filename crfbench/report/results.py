@@ -147,11 +147,13 @@ def _learned_tables(block: Block) -> Iterator[Table]:
         return
     names = _identify(block, lines)
     cells = [{key: significant(value) for key, value in line.row.learned.items()} for line in lines]
+    words = {word for line in lines for name in line.row.learned for word in name.split()}
+    legend = [sentence for word, sentence in TASKS[block.first.task].learned_legend.items() if word in words]
     yield Table(
         f"{block.title}: learned values, mean over runs",
         [name | rest for name, rest in zip(names, cells, strict=True)],
         keys=list(names[0]),
-        notes=[TASKS[block.first.task].learned_legend],
+        notes=[" ".join(legend)] if legend else [],
     )
 
 
