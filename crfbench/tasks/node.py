@@ -97,7 +97,7 @@ def memory_needed(data: Graph, model: ModelSpec) -> int:
     steps = max(2, setting["layers"]) + setting["iterations"]
     weights = width * (data.features.shape[1] + width * max(0, setting["layers"] - 2))
     weights += nodes * setting["dimensions"]
-    training = 2 * data.features.size + 6 * edges + steps * (3 * nodes * width + edges * setting["heads"])
+    training = 2 * data.features.size + 9 * edges + steps * (3 * nodes * width + edges * setting["heads"])
     if batch := setting["batch_size"]:  # a share of that, or else one layer of the prediction
         reached = min(nodes, batch * (1 + setting["fanout"]) ** steps)
         training = max(training * reached // nodes, 6 * edges + 3 * nodes * width)
