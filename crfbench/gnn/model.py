@@ -1,11 +1,13 @@
 """Any network as a model of the node task: scaled, trained, asked for probabilities, and saved."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -39,7 +41,9 @@ class TrainedModule:
         with reproducibly(training.seed, self.runtime), timed(seconds, "fit"):
             visible = graph.features[np.union1d(training.train, training.validation)]
             self.scaling = Scaling.fit(self.settings.scaling, visible, self.scaling_of_counts)
-            features = self.scaling.apply(graph.features)
+            self.edge_unit = float(graph.adjacency.data.mean(dtype=float)) if graph.adjacency.nnz else 1.0
+            features, adjacency = self.inputs(graph)
+            training = replace(training, data=replace(graph, adjacency=adjacency))
             self.network = self.new_network(features.shape[1], self.classes).to(self.runtime.device)
             history = self.learn(self.network, features, training)
             wait_for(self.runtime.device)
@@ -48,6 +52,11 @@ class TrainedModule:
             curve=history.curve,
             seconds=seconds | {"epoch": history.epoch_seconds},
         )
+
+    def inputs(self, graph: Graph) -> tuple[Matrix, sparse.csr_array]:
+        """Edges weigh 1 on average, as a self-loop does, so that their unit changes nothing."""
+        adjacency = graph.adjacency if self.edge_unit == 1 else graph.adjacency * (1 / self.edge_unit)
+        return self.scaling.apply(graph.features), adjacency
 
     def learn(self, network: Any, features: Matrix, training: Training) -> History:
         losses = self.losses(network, features, training)  # first, as it gives lazy modules their weights
@@ -85,17 +94,22 @@ class TrainedModule:
     def predict(self, data: Graph, rows: np.ndarray) -> Prediction:
         with reproducibly(0, self.runtime), torch.no_grad():
             network = self.predictor().eval()
-            logits = network(network.prepare(self.scaling.apply(data.features), data.adjacency, rows))
+            logits = network(network.prepare(*self.inputs(data), rows))
             return Prediction(logits.double().softmax(dim=1).cpu().numpy())
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         weights = {
             f"network.{name}": value.numpy(force=True) for name, value in self.network.state_dict().items()
         }
-        return weights | self.scaling.to_arrays() | {"classes": np.array([self.classes])}
+        return (
+            weights
+            | self.scaling.to_arrays()
+            | {"classes": np.array([self.classes]), "edge_unit": np.array([self.edge_unit])}
+        )
 
     def from_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         self.scaling, self.classes = Scaling.from_arrays(arrays), int(arrays["classes"][0])
+        self.edge_unit = float(arrays.get("edge_unit", [1.0])[0])  # version 0.1 took weights as they came
         with reproducibly(0, self.runtime):
             self.network = self.new_network(len(self.scaling.fill), self.classes)
         weights = {

@@ -13,9 +13,7 @@ from crfbench.problem import Graph
 def representations(model: TrainedModule, graph: Graph) -> dict[str, np.ndarray]:
     """The first hidden layer, before and after its CRF layer if it has one, and the last layer."""
     network = model.predictor().eval()
-    batch = network.prepare(
-        model.scaling.apply(graph.features), graph.adjacency, np.arange(len(graph.labels))
-    )
+    batch = network.prepare(*model.inputs(graph), np.arange(len(graph.labels)))
     if not isinstance(network, Network):
         return {"last layer": network(batch).numpy()}
     found: dict[str, torch.Tensor] = {}

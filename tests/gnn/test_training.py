@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -79,6 +81,17 @@ def test_balanced_class_weights_lift_a_rare_class():
         for kind in ("none", "balanced")
     )
     assert balanced > 1.3 * plain
+
+
+@pytest.mark.parametrize("name", ["gcn", "crf-gcn-nn", "crf-plus"])
+def test_the_unit_of_the_edges_weights_changes_nothing(name):
+    entry, results = TASKS["node"].model(name), []
+    for graph in (GRAPH, replace(GRAPH, adjacency=GRAPH.adjacency * 2**-10)):
+        model, reopened = (entry.build(entry.params("", {"epochs": 10})) for _ in range(2))
+        model.fit(Training(graph, TRAIN, VALIDATION, 0, Runtime()))
+        reopened.from_arrays(model.to_arrays())
+        results.append(reopened.predict(graph, TEST).values)
+    np.testing.assert_array_equal(*results)
 
 
 def test_fitting_leaves_the_callers_generator_alone():

@@ -26,7 +26,7 @@ class SemiEmbedding(TrainedModule):
         adjacency, pairs = training.data.adjacency, self.settings.pairs
         if not adjacency.nnz:
             return supervised, validation
-        edges = (adjacency / adjacency.data.mean()).tocoo()
+        edges = adjacency.tocoo()
 
         def on_drawn_pairs() -> Tensor:
             chosen, strangers = (
