@@ -32,13 +32,19 @@ class Spec(BaseModel):
             if problem["type"] == "extra_forbidden":
                 raise unknown(f"{owner} setting".strip(), str(problem["loc"][-1]), cls.model_fields) from None
             about = f"{problem['loc'][0]}={problem['input']}" if problem["loc"] else None
-            raise UserError(f"{owner}: {explain(problem)}".removeprefix(": "), about) from None
+            takes_auto = any(
+                each["loc"] == (*problem["loc"][:1], "literal['auto']") for each in error.errors()
+            )
+            words = " It may also be auto." if takes_auto else ""
+            raise UserError(f"{owner}: {explain(problem)}{words}".removeprefix(": "), about) from None
 
 
 def explain(problem: Mapping[str, Any]) -> str:
     """One of pydantic's errors as a sentence that names the key and the value."""
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
-    keys = [part for part in problem["loc"] if isinstance(part, str) and part.isidentifier()]
+    keys = [
+        part for part in problem["loc"] if isinstance(part, str) and part.isidentifier() and part != "bool"
+    ]
     if not keys:
         return f"{reason}."
     if problem["type"] == "missing":

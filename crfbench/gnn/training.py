@@ -34,12 +34,17 @@ class Adam:
 
 @dataclass
 class History:
-    """One entry for each epoch, and the epoch whose weights were kept, counted from 1."""
+    """One entry for each epoch, and the epoch whose weights were kept, counted from 1.
+
+    Attributes:
+        beside: the seconds of an epoch of each network that was trained as its rival.
+    """
 
     train_loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     kept: int = 0
+    beside: float = 0.0
 
     @property
     def curve(self) -> dict[str, list[float]]:
@@ -53,7 +58,7 @@ class History:
     @property
     def epoch_seconds(self) -> float:
         """The first epoch also loads kernels, so it counts only if it is alone."""
-        return median(self.seconds[1:] or self.seconds)
+        return median(self.seconds[1:] or self.seconds) + self.beside
 
 
 def train(

@@ -56,7 +56,7 @@ class TaskEntry:
         implementation: the module that splits and scores, as `crfbench.tasks.Task` describes.
         metrics: every metric, the headline first.
         shown: the metrics of a table, unless the user names others.
-        learned_legend: a sentence on each word in the names of its models' learned values that needs one.
+        learned_legend: a sentence on each first word of its models' learned values that needs one.
         sources: the files and folders of the package whose code can change a result.
         libraries: the distributions whose versions can.
         seeds: the default number of seeds.

@@ -99,7 +99,9 @@ NODE = TaskEntry(
     shown=("accuracy",),
     learned_legend={
         "pull": "pull is the share of a node's update that comes from other nodes: near 0, the layer is off.",
-        "g_nonuniform": "g_nonuniform is the total variation between g and equal weights: near 0, the similarity does nothing.",
+        "g_nonuniform": (
+            "g_nonuniform is the total variation between g and equal weights: near 0, the similarity does nothing."
+        ),
         "iterations": "The values of crf-plus are those of the design that it chose on the validation nodes.",
     },
     sources=("gnn", "baselines", "tasks/node.py"),

@@ -146,8 +146,14 @@ def _learned_tables(block: Block) -> Iterator[Table]:
     if not (lines := [line for line in block.lines if line.row.learned]):
         return
     names = _identify(block, lines)
-    cells = [{key: significant(value) for key, value in line.row.learned.items()} for line in lines]
-    words = {word for line in lines for name in line.row.learned for word in name.split()}
+    cells = [
+        {
+            f"learned {key}" if key in names[0] else key: significant(value)
+            for key, value in line.row.learned.items()
+        }
+        for line in lines
+    ]
+    words = {name.partition(" ")[0] for line in lines for name in line.row.learned}
     legend = [sentence for word, sentence in TASKS[block.first.task].learned_legend.items() if word in words]
     yield Table(
         f"{block.title}: learned values, mean over runs",

@@ -4,6 +4,7 @@ import torch
 from scipy import sparse
 
 from crfbench.data.loading import load
+from crfbench.errors import UserError
 from crfbench.gnn.network import Network
 from crfbench.gnn.plus.designs import Design, designs
 from crfbench.gnn.plus.layers import Centred, OutputField
@@ -95,6 +96,20 @@ def test_recalibration_finds_the_factor_that_drew_the_labels():
     for _ in range(30):
         recalibrate(sharpness, logits, labels, torch.full((5000,), 1 / 5000))
     assert sharpness == pytest.approx(3, rel=0.1)
+
+
+def test_nodes_that_are_all_right_vouch_for_only_so_much_confidence():
+    torch.manual_seed(0)
+    logits, sharpness = 10 * torch.randn(48, CLASSES), torch.ones(())
+    for _ in range(60):
+        recalibrate(sharpness, logits, logits.argmax(1), torch.full((48,), 1 / 48))
+    assert 0.97 < (sharpness * logits).softmax(1).amax(1).mean() <= 49 / 50
+
+
+@pytest.mark.parametrize("setting", ["convolve", "iterations"])
+def test_a_bad_value_names_its_setting_and_auto(setting):
+    with pytest.raises(UserError, match=f"'maybe' for {setting}.*auto"):
+        PlusSettings.parse({setting: "maybe"})
 
 
 def test_a_users_value_holds_in_every_design_and_equal_designs_train_once():

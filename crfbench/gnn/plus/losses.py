@@ -1,5 +1,6 @@
 """What crf-plus adds to the training loss, and how it scores the validation nodes."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -41,12 +42,17 @@ def recalibrate(sharpness: Tensor, logits: Tensor, labels: Tensor, weights: Tens
     Stopping on it judges what the network knows, and not how boldly it says so. The log loss would stop
     before the consistency loss has done its work, at the first few mistakes that it makes bold.
 
+    With no mistake on n nodes the factor would grow without end. So it falls whenever the mean confidence
+    passes (n + 1) / (n + 2), which is all that they can vouch for.
+
     Args:
         weights: of the nodes, summing to 1.
     """
     factors = (sharpness * logits.new_tensor([1, _NUDGE, 1 / _NUDGE])).clamp(*_SHARPNESS)
     probabilities = (factors[:, None, None] * logits.T).softmax(1)
     gaps = probabilities - functional.one_hot(labels, logits.shape[1]).T
-    least, place = (gaps.square().sum(1) @ weights).min(0)
+    scores = gaps.square().sum(1) @ weights
+    too_bold = probabilities.amax(1).mean(1) > (len(labels) + 1) / (len(labels) + 2)
+    place = -1 if too_bold[-1] else scores.masked_fill(too_bold, torch.inf).argmin()
     sharpness.copy_(factors[place])
-    return least
+    return scores[place]

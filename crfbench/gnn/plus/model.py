@@ -1,5 +1,6 @@
 """How crf-plus trains, and how it chooses its design."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class CRFPlus(TrainedModule):
             network.layers[0].mean.copy_(torch.as_tensor(mean))
             tried.append((super().learn(network, features, training), network, design))
         history, self.network, self.design = min(tried, key=lambda each: each[0].kept_loss)
-        return history
+        return replace(history, beside=sum(each.epoch_seconds for each, *_ in tried if each is not history))
 
     def losses(self, network: Any, features: Matrix, training: Training) -> tuple[Loss, Loss]:
         """With the consistency loss both passes cover every node, and the validation pass teaches the next step."""
