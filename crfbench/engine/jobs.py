@@ -57,6 +57,8 @@ def describe_run(
     data: Dataset, split: Split, model: ModelSpec, runtime: Runtime, tuning: Tuning | None = None
 ) -> Run:
     engines = model_entry(data.task, model.name).engines
+    if runtime.engine != "native" and runtime.engine in engines and model.params.get("batch_size"):
+        raise UserError(f"{model.name} takes batch_size only on the native engine, not on {runtime.engine}.")
     own_code = [plugin_of(name).digest for name in plugin_names(model.name, model.params)]
     return Run(
         dataset=data.name,

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crfbench.errors import FitError
 from crfbench.gnn.field import ReceptiveField
 from crfbench.gnn.model import TrainedModule
 from crfbench.gnn.network import Network, stack_layers
@@ -34,8 +33,6 @@ class NetworkModel(TrainedModule):
 
     def fit(self, training: Training) -> Fit:
         if training.runtime.engine != "native":
-            if self.settings.batch_size:
-                raise FitError("batch_size needs the native engine.")
             import_module("crfbench.gnn.pyg")  # which takes seconds, and is no part of the fit
         return super().fit(training)
 

@@ -37,7 +37,9 @@ class PerceptronSettings(NetworkSettings):
 
 class LayeredSettings(PerceptronSettings):
     batch_size: int = Field(0, ge=0, description="Training nodes drawn for each step; 0 takes all, unsampled")
-    fanout: int = Field(5, ge=1, description="With batch_size, the most neighbours drawn for each node")
+    fanout: int = Field(
+        5, ge=1, le=1_000_000, description="With batch_size, the most neighbours drawn for each node"
+    )
 
 
 class AttentionSettings(LayeredSettings):

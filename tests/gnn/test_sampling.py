@@ -4,7 +4,6 @@ import torch
 from scipy import sparse
 
 from crfbench.data.loading import load
-from crfbench.errors import FitError
 from crfbench.gnn import features as feature_module
 from crfbench.gnn.network import Network, stack_layers
 from crfbench.gnn.sampling import SampledAdjacency
@@ -35,10 +34,10 @@ def untrained(name, device="cpu"):
     return Network(list(layers)).to(device).eval()
 
 
-def fitted(name, engine="native", **changes):
+def fitted(name, **changes):
     entry = TASKS["node"].model(name)
     model = entry.build(entry.params("", changes))
-    model.fit(Training(GRAPH, TRAIN, VALIDATION, 0, Runtime(engine=engine)))
+    model.fit(Training(GRAPH, TRAIN, VALIDATION, 0, Runtime()))
     return model
 
 
@@ -94,9 +93,8 @@ def test_training_on_samples_is_repeatable_and_about_as_accurate():
     assert batched > full - 0.02 > 0.8
 
 
-def test_the_pyg_engines_do_not_sample():
-    with pytest.raises(FitError, match="native engine"):
-        fitted("gcn", "pyg", batch_size=64)
+def test_the_pyg_engines_do_not_sample(cli):
+    assert "native engine" in cli("run sbm --model gcn --set batch_size=8 --engine pyg", status=2).stderr
 
 
 def test_sampling_lowers_the_memory_that_a_job_asks_for():
