@@ -64,7 +64,7 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
                 raise UserError(
                     "known needs a graph over targets that vary, and this model was fitted with none."
                 )
-            prediction = prediction.given(_shaped(_as_targets("known", known), shape))
+            prediction = prediction.given(_shaped(_as_targets("known", self._aligned(known)), shape))
         mean = prediction.values.reshape(shape)
         return (mean, np.asarray(prediction.std).reshape(shape)) if return_std else mean
 
@@ -146,7 +146,11 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         chances, stack = self._predict(X, None).values, self._joint("sample")
         if not isinstance(draws, Integral) or draws < 1:
             raise UserError(f"draws must be a whole number of at least 1, not {draws!r}.")
-        labels = np.full(chances.shape, np.nan) if known is None else _known_labels(known, chances.shape)
+        labels = (
+            np.full(chances.shape, np.nan)
+            if known is None
+            else _known_labels(self._aligned(known), chances.shape)
+        )
         return stack.copula.sample(chances, labels, draws, np.random.default_rng(random_state)).astype(int)
 
     @property
@@ -160,7 +164,9 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         prediction = self.stack_.predict(scores)
         if known is None:
             return prediction
-        return self._joint("known").given(prediction.values, _known_labels(known, prediction.values.shape))
+        return self._joint("known").given(
+            prediction.values, _known_labels(self._aligned(known), prediction.values.shape)
+        )
 
     def _joint(self, wish: str) -> JointStack:
         if not isinstance(self.stack_, JointStack):

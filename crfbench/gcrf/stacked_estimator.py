@@ -132,7 +132,18 @@ class StackedEstimator(BaseEstimator):
         if y is None:
             raise UserError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rules = {"accept_sparse": True, "ensure_2d": False, "ensure_all_finite": "allow-nan", "dtype": None}
+        self.output_names_ = list(getattr(y, "columns", ()))
         return check_array(y, input_name="y", **rules)
+
+    def _aligned(self, known: Any) -> Any:
+        """A DataFrame's columns go by name if those of `y` had names. One that it lacks is unknown."""
+        if not hasattr(known, "to_numpy"):
+            return known
+        if hasattr(known, "columns") and self.output_names_:
+            if strange := [name for name in known.columns if name not in self.output_names_]:
+                raise unknown("output", str(strange[0]), map(str, self.output_names_))
+            known = known.reindex(columns=self.output_names_)
+        return known.to_numpy(dtype=object, copy=True, na_value=np.nan)
 
     def _seed(self) -> int:
         given = self.random_state

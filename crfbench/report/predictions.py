@@ -45,7 +45,9 @@ def on_known(table: Table, rows: np.ndarray) -> str:
         return f"No row has a value for {listing(table.target_names)}, so --use-known changes nothing."
     if not unknown.any():
         return "Every output is known, so all come back as given. Leave empty the cells to predict."
-    return f"{(~unknown).sum():,} known outputs come back as given, and inform the other {unknown.sum():,}."
+    never = [name for name, absent in zip(table.target_names, unknown.all(axis=0), strict=True) if absent]
+    counts = f"{(~unknown).sum():,} known outputs come back as given, and inform the other {unknown.sum():,}."
+    return f"{counts} No row has a value for {listing(never)}." if never else counts
 
 
 def _of_nodes(graph: Graph, prediction: Prediction) -> Iterator[tuple[str, np.ndarray]]:

@@ -64,6 +64,24 @@ def test_known_targets_narrow_the_others_in_any_units():
     np.testing.assert_allclose(model.predict(X[TEST], known=np.full((200, 3), np.nan)), alone)
 
 
+@pytest.mark.parametrize(
+    ("model", "outputs", "kind"),
+    [
+        (GCRFRegressor(["ridge"]), TARGETS, "Float64"),
+        (GCRFClassifier(["logreg-l2"], method="joint"), LABELS, "Int64"),
+    ],
+    ids=["targets", "labels"],
+)
+def test_a_frame_of_known_outputs_goes_by_its_names(model, outputs, kind):
+    model.fit(X[TRAIN], pd.DataFrame(outputs[TRAIN], columns=list("abc")))
+    known = pd.DataFrame(without_first(outputs[TEST]), columns=list("abc"))
+    expected = model.predict(X[TEST], known=known.to_numpy())
+    for frame in known[["c", "a", "b"]], known[["c", "b"]], known.astype(kind):
+        np.testing.assert_array_equal(model.predict(X[TEST], known=frame), expected)
+    with pytest.raises(UserError, match="output 'd'"):
+        model.predict(X[TEST], known=known.rename(columns={"b": "d"}))
+
+
 def test_bad_input_is_named(joint):
     with pytest.raises(UserError, match=r"\(2, 3\), not \(3, 3\)"):
         joint.predict_proba(X[:2], known=LABELS[:3])
@@ -120,6 +138,7 @@ def test_a_saved_model_uses_known_outputs_only_when_asked(cli, outputs, model, c
     np.testing.assert_allclose(given.b, outputs[TEST, 1])
     pd.testing.assert_frame_equal(bare, alone)
     assert "400 known outputs" in results[1].stderr
+    assert "No row has a value for 'a'." in results[1].stderr
     assert "changes nothing" in results[2].stderr
 
 
@@ -130,3 +149,13 @@ def test_a_model_that_cannot_use_known_outputs_says_which_can(cli, outputs, mode
     write(outputs)
     cli(f"train rows.csv --target a,b,c --model {model} --set estimators=rf --set trees=3 --save m")
     assert "gcrfbc-joint" in cli("predict m new.csv --use-known", status=2).stderr
+
+
+def test_a_known_target_far_outside_training_is_pointed_out(cli):
+    table = pd.DataFrame(np.c_[X, TARGETS]).add_prefix("c")
+    table.to_csv("all.csv", index=False)
+    cli("train all.csv --target last:3 --model gcrf --set estimators=ridge --save m")
+    table.iloc[0, -1] = -1e9
+    table.to_csv("wild.csv", index=False)
+    assert f"Some values of {table.columns[-1]} are far" in cli("predict m wild.csv --use-known").stderr
+    assert "are far" not in cli("predict m all.csv --use-known").stderr
