@@ -29,13 +29,6 @@ suites:
       - {data: [wq, enb, oes10], models: [ridge, lasso, nn, rf, stack, gcrf]}
       - {data: [gcrfbc-sample], models: [rf, stack, gcrfbc-nb, gcrfbc-b]}
 
-  beyond-labels:
-    description: The joint label model against its stack, the slides' model and scikit-learn's peers
-    data: [yeast, scene, emotions]
-    split: public
-    seeds: 5
-    models: [hgb, chain, logreg-known, stack, gcrfbc-b, gcrfbc-pairwise, gcrfbc-joint]
-
   # Gao, Pei and Huang, KDD 2019. A row with `similarity_decay` set is the model as the paper states it.
 
   paper-table2:
@@ -140,13 +133,17 @@ suites:
       - {data: *citations, models: [gcn, appnp, crf-plus], seeds: 20}
       - {data: [chameleon-filtered, digits, "sbm:nodes=2000,homophily=0"], models: [mlp, gcn, appnp, crf-plus]}
       - {data: [cora, citeseer, chameleon-filtered], models: [gcnii], seeds: 5}
-      - {data: [pubmed], models: [gcnii], seeds: 3}
+      - {data: [pubmed], models: [gcnii], seeds: 2}
+      - data: [yeast, scene, emotions]
+        split: public
+        seeds: 5
+        models: [hgb, chain, logreg-known, stack, gcrfbc-b, gcrfbc-pairwise, gcrfbc-joint]
 
   beyond-ablation:
     description: What each part of crf-plus adds, and what each of its designs is for
     parts:
       - data: *citations
-        seeds: 5
+        seeds: 4
         set: &deep
           iterations: 10
           teleport: 0.16
@@ -164,7 +161,7 @@ suites:
           - {name: crf-plus, set: {consistency: 1.25, temperature: 0.2, balance: 0.2}}
           - {name: crf-plus, set: {symmetric: false}}
           - {name: crf-plus, grid: {similarity: [gaussian, nn]}}
-      - data: [chameleon-filtered, "sbm:nodes=2000,homophily=0"]
+      - data: [chameleon-filtered, "sbm:classes=3,homophily=0"]
         seeds: 5
         models:
           - crf-plus

@@ -157,5 +157,5 @@ def test_a_known_target_far_outside_training_is_pointed_out(cli):
     cli("train all.csv --target last:3 --model gcrf --set estimators=ridge --save m")
     table.iloc[0, -1] = -1e9
     table.to_csv("wild.csv", index=False)
-    assert f"Some values of {table.columns[-1]} are far" in cli("predict m wild.csv --use-known").stderr
+    assert f"Some values of '{table.columns[-1]}' are far" in cli("predict m wild.csv --use-known").stderr
     assert "are far" not in cli("predict m all.csv --use-known").stderr
