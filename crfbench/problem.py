@@ -195,6 +195,10 @@ class Training:
     gap: int | None = None
     kept: KeptScores | None = None
 
+    @property
+    def visible(self) -> np.ndarray:
+        return np.union1d(self.train, self.validation)
+
     def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
         """The result of `work`, done by the first model of the job that asks for this key."""
         if key not in self.shared:

@@ -39,7 +39,7 @@ class TrainedModule:
         self.runtime, self.classes = training.runtime, len(graph.classes)
         seconds: dict[str, float] = {}
         with reproducibly(training.seed, self.runtime), timed(seconds, "fit"):
-            visible = graph.features[np.union1d(training.train, training.validation)]
+            visible = graph.features[training.visible]
             self.scaling = Scaling.fit(self.settings.scaling, visible, self.scaling_of_counts)
             self.edge_unit = float(graph.adjacency.data.mean(dtype=float)) if graph.adjacency.nnz else 1.0
             features, adjacency = self.inputs(graph)

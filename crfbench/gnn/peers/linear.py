@@ -70,4 +70,4 @@ def known_classes(training: Training) -> np.ndarray:
 
 
 def fit_scaling(kind: str, training: Training) -> Scaling:
-    return Scaling.fit(kind, training.data.features[np.union1d(training.train, training.validation)])
+    return Scaling.fit(kind, training.data.features[training.visible])

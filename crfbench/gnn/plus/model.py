@@ -34,7 +34,7 @@ class CRFPlus(TrainedModule):
         return Network([Centred(inputs, *form), Activation(torch.relu_), OutputField(classes, *form)])
 
     def learn(self, network: Any, features: Matrix, training: Training) -> History:
-        mean = features[np.union1d(training.train, training.validation)].mean(axis=0)
+        mean = features[training.visible].mean(axis=0)
         tried = []
         for design in designs(self.settings):
             self.design = design
