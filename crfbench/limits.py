@@ -1,5 +1,9 @@
 """Refusing work that cannot fit, before it starts."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
 import psutil
 
 from crfbench.errors import UserError
@@ -27,6 +31,14 @@ WIDE_OUTPUTS = 2_000
 SKETCH = 64
 """The forest of a wide table chooses its splits on this many random combinations of the outputs."""
 
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_MOUNT = Path("/sys/fs/cgroup")
+_CGROUP_NAMES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+"""For versions 2 and 1, by controller: the files of the limit and the usage, and the prefix in `memory.stat`."""
+
 
 def why_not_learned(outputs: int, structured: bool) -> str | None:
     """A learned graph joins all pairs, so one would undo what a sparse structure saves. None where it is learned."""
@@ -38,7 +50,28 @@ def why_not_learned(outputs: int, structured: bool) -> str | None:
 
 
 def memory_available() -> int:
-    return psutil.virtual_memory().available
+    """The bytes that are free on the machine, or under a container's limit if those are fewer."""
+    memory = psutil.virtual_memory()
+    free = memory.available
+    for folder, (limit_file, usage_file, prefix) in _cgroups():
+        with suppress(OSError, KeyError, ValueError):  # A container hides its parents, and "max" is no limit.
+            if (limit := int((folder / limit_file).read_bytes())) < memory.total:
+                figures = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                # Cached files count as used, but give way when memory is needed.
+                cached = int(figures[f"{prefix}active_file"]) + int(figures[f"{prefix}inactive_file"])
+                free = min(free, limit - int((folder / usage_file).read_bytes()) + cached)
+    return max(0, free)
+
+
+def _cgroups() -> Iterator[tuple[Path, tuple[str, str, str]]]:
+    """This process's control groups and their parents, by which Docker, systemd and Slurm limit memory."""
+    with suppress(OSError):  # Only Linux has them.
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            if controller in _CGROUP_NAMES:
+                own = Path(path.lstrip("/"))
+                for group in (own, *own.parents):
+                    yield _CGROUP_MOUNT / controller / group, _CGROUP_NAMES[controller]
 
 
 def require_memory(needed: float, what: str, mend: str = "Use smaller data or a larger machine.") -> None:
