@@ -9,10 +9,18 @@ _LENGTH = 16
 
 
 def hash_bytes(parts: Iterable[bytes | memoryview]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(hashlib.sha256(part).digest())
-    return digest.hexdigest()[:_LENGTH]
+    return hash_in_pieces([part] for part in parts)
+
+
+def hash_in_pieces(parts: Iterable[Iterable[bytes | memoryview]]) -> str:
+    """As `hash_bytes`, with each part in pieces. Where a part is cut makes no difference."""
+    whole = hashlib.sha256()
+    for pieces in parts:
+        part = hashlib.sha256()
+        for piece in pieces:
+            part.update(piece)
+        whole.update(part.digest())
+    return whole.hexdigest()[:_LENGTH]
 
 
 def hash_json(value: Any) -> str:

@@ -1,6 +1,6 @@
 """What passes between data, tasks and models: a data set, a split, a fit and a prediction."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from crfbench.hashing import hash_bytes
+from crfbench.hashing import hash_in_pieces
 from crfbench.limits import WIDE_OUTPUTS
 from crfbench.schema import Schema
 from crfbench.spec import Runtime, SplitName, TaskName
@@ -19,6 +19,7 @@ KeptScores: TypeAlias = dict[str, tuple[np.ndarray, float]]
 Result = TypeVar("Result")
 
 UNLABELLED = -1
+_INDICES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,12 +269,16 @@ def as_structure(graph: Matrix) -> Matrix:
 
 
 def hash_arrays(*arrays: Matrix) -> str:
-    return hash_bytes(part for array in arrays for part in _contents(array))
+    return hash_in_pieces(part for array in arrays for part in _contents(array))
 
 
-def _contents(array: Matrix) -> Iterator[bytes | memoryview]:
-    yield f"{array.shape}{array.dtype}".encode()
+def _contents(array: Matrix) -> Iterator[Iterable[bytes | memoryview]]:
+    """Indices count as 64-bit however they are stored, and are widened a piece at a time."""
+    yield [f"{array.shape}{array.dtype}".encode()]
     if isinstance(array, np.ndarray):
-        yield np.ascontiguousarray(array).ravel().data
-    else:
-        yield from (array.data.data, array.indices.astype(np.int64).data, array.indptr.astype(np.int64).data)
+        yield [np.ascontiguousarray(array).ravel().data]
+        return
+    yield [array.data.data]
+    for indices in (array.indices, array.indptr):
+        pieces = np.array_split(indices, len(indices) // _INDICES_AT_ONCE + 1)
+        yield (piece.astype(np.int64).data for piece in pieces)
