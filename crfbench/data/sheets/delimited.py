@@ -1,51 +1,43 @@
 """CSV and its kin. The first lines settle the layout, and Arrow reads the rest."""
 
 import csv
-import io
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
 
 from crfbench.data.relation import as_number
-from crfbench.data.sheets.header import SAMPLE_ROWS, Header, find_header
+from crfbench.data.sheets.header import Header, find_header
+from crfbench.data.sheets.layout import (
+    Record,
+    commented_names,
+    find_layout,
+    is_filler,
+    lines_of,
+    records_of,
+    usual_width,
+)
 from crfbench.data.sheets.numbers import MISSING, decimal_mark
 from crfbench.data.sheets.sheet import Sheet, column_names, saved_index, without_padding
 from crfbench.data.text import read_utf8
 from crfbench.errors import UserError
 
-_SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas turn up inside numbers and names, too.
-_FEWEST_ROWS, _SAMPLE_SIZE = 10, 50_000  # A wide file shows its layout in fewer rows.
-_COMMENTS = ("#", "%")
-_VERBATIM = re.compile(rb'(?m)(^[#%].*|"[^"\n]*")')
-
-
-class _Record(NamedTuple):
-    """The fields on the lines from `start` up to `end`, counted from 0."""
-
-    start: int
-    end: int
-    fields: list[str]
-
 
 def read_delimited(path: Path, raw: bool) -> Sheet:
-    content, separator, sample = _layout(read_utf8(path))
+    content, separator, sample = find_layout(read_utf8(path))
     if not sample:
         raise UserError(f"{path} is empty.")
-    header = find_header([record.fields for record in sample], _width(sample), str(path), raw)
+    header = find_header([record.fields for record in sample], usual_width(sample), str(path), raw)
     skipped = sample[header.body - 1].end if header.present else sample[header.body].start
-    if not (header.present or raw) and len(names := _remark(content, skipped, separator)) == len(
-        header.names
-    ):
-        header = Header(column_names(names, str(path)), header.body, present=True, notes=())
+    if not (header.present or raw):
+        names = commented_names(content, skipped, separator)
+        if len(names) == len(header.names):
+            header = Header(column_names(names, str(path)), header.body, present=True, notes=())
     body = _Body(str(path), content, separator, header.names, skipped)
 
     rows = [record.fields for record in sample[header.body :] if len(record.fields) == len(header.names)]
@@ -66,41 +58,6 @@ def read_delimited(path: Path, raw: bool) -> Sheet:
         locate=lambda row: body.locate(kept[row]),
         reread=lambda name: body.read_text([name])[name].take(kept),
     )
-
-
-def _layout(content: bytes) -> tuple[bytes, str, list[_Record]]:
-    """The content, its separator and its first records. Runs of spaces, the last resort, become tabs."""
-    samples = ((separator, _sample(content, separator)) for separator in _SEPARATORS)
-    separator, sample = max(samples, key=lambda candidate: _regularity(candidate[1]))
-    if not _regularity(sample):
-        tabbed = _tabbed(content)
-        if _regularity(columns := _sample(tabbed, "\t")):
-            return tabbed, "\t", columns
-    return content, separator, sample
-
-
-def _tabbed(content: bytes) -> bytes:
-    """One tab for each run of spaces outside comments and quotes, and none at either end of a line."""
-    # The pattern is slow, so it stops at the last line that could match.
-    end = content.find(b"\n", max(*map(content.rfind, b'#%"'), 0)) + 1 or len(content)
-    parts = _VERBATIM.split(content[:end])
-    parts[-1] += content[end:]
-    parts[::2] = map(_single_tabs, parts[::2])
-    tabbed = b"".join(parts).replace(b"\n\t", b"\n").replace(b"\t\n", b"\n").replace(b"\t\r", b"\r")
-    return tabbed.strip(b"\t")
-
-
-def _single_tabs(text: bytes) -> bytes:
-    text = text.translate(bytes.maketrans(b" ", b"\t"))
-    while b"\t\t" in text:
-        text = text.replace(b"\t\t", b"\t")
-    return text
-
-
-def _remark(content: bytes, line: int, separator: str) -> list[str]:
-    """The fields of a comment just above `line`, which is how NumPy writes a header."""
-    above = next(islice(_lines(content), line - 1, None)) if line else ""
-    return above[2:].split(separator if separator in above else None) if above.startswith("# ") else []
 
 
 @dataclass(frozen=True)
@@ -126,8 +83,9 @@ class _Body:
 
     def read_text(self, names: list[str]) -> pa.Table:
         types = dict.fromkeys(names, pa.string())
+        options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=names)
         try:
-            return self._parse(pyarrow.csv.ConvertOptions(column_types=types, include_columns=names), True)
+            return self._parse(options, lenient=True)
         except pa.ArrowInvalid as error:
             if not self._require_even_rows():
                 return pa.schema(types).empty_table()
@@ -135,13 +93,15 @@ class _Body:
 
     def locate(self, row: int) -> str:
         with suppress(csv.Error, StopIteration):
-            whole = (record for record in self._records(False) if len(record.fields) == len(self.names))
+            whole = (
+                record for record in self._records(strict=False) if len(record.fields) == len(self.names)
+            )
             return f"line {next(islice(whole, row, None)).start + 1}"
         return f"row {row + 1}"
 
     def _parse(self, conversion: pyarrow.csv.ConvertOptions, lenient: bool) -> pa.Table:
         def judge(row: pyarrow.csv.InvalidRow) -> str:
-            return "skip" if _is_filler(row.text.split(self.separator)) else "error"
+            return "skip" if is_filler(row.text.split(self.separator)) else "error"
 
         rows = self._buffer()
         block = min(max(1 << 20, len(self.names) << 13), 1 << 28)
@@ -159,7 +119,7 @@ class _Body:
 
     @cached_property
     def _offset(self) -> int:
-        return sum(len(line.encode()) for line in islice(_lines(self.content), self.skipped))
+        return sum(len(line.encode()) for line in islice(lines_of(self.content), self.skipped))
 
     @cached_property
     def _has_quotes(self) -> bool:
@@ -173,79 +133,29 @@ class _Body:
         writer.write(memoryview(self.content)[self._offset :])
         return rows
 
-    def _records(self, strict: bool) -> Iterator[_Record]:
-        return _records(
-            islice(_lines(self.content), self.skipped, None), self.separator, self.skipped, strict
+    def _records(self, strict: bool) -> Iterator[Record]:
+        return records_of(
+            islice(lines_of(self.content), self.skipped, None), self.separator, self.skipped, strict
         )
 
     def _require_even_rows(self) -> int:
         """Name the first line that is not a row of this table, or else count the rows."""
         rows, line = 0, self.skipped
         try:
-            for start, end, fields in self._records(True):
-                if len(fields) != len(self.names) and not _is_filler(fields):
+            for start, end, fields in self._records(strict=True):
+                if len(fields) != len(self.names) and not is_filler(fields):
                     is_long = len(fields) > len(self.names)
+                    mend = (
+                        f"Quote any value that holds {self.separator!r}." if is_long else "Fill or remove it."
+                    )
                     raise UserError(
                         f"{self.source}, line {start + 1}: There are {len(self.names):,} columns, and this row "
-                        f"has {len(fields):,}. "
-                        + (
-                            f"Quote any value that holds {self.separator!r}."
-                            if is_long
-                            else "Fill or remove it."
-                        )
+                        f"has {len(fields):,}. {mend}"
                     )
                 rows, line = rows + (len(fields) == len(self.names)), end
         except csv.Error as error:
             raise UserError(f"{self.source}, line {line + 1}: A quote is out of place ({error}).") from None
         return rows
-
-
-def _lines(content: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
-
-
-def _records(lines: Iterable[str], separator: str, first: int = 0, strict: bool = False) -> Iterator[_Record]:
-    reader, start = csv.reader(lines, delimiter=separator, strict=strict), first
-    for fields in reader:
-        yield _Record(start, first + reader.line_num, fields)
-        start = first + reader.line_num
-
-
-def _is_filler(fields: list[str]) -> bool:
-    """An empty row or a comment. A row of the right width is never asked, as `#1` may be a value."""
-    return not "".join(fields).strip() or fields[0].lstrip().startswith(_COMMENTS)
-
-
-def _sample(content: bytes, separator: str) -> list[_Record]:
-    """The first records, without the empty ones and the comments above them."""
-    sample: list[_Record] = []
-    size = 0
-    with suppress(csv.Error):  # With the wrong separator, one field can be longer than `csv` allows.
-        for record in _records(_lines(content), separator):
-            is_remark = not sample and _is_remark(record.fields, separator)
-            if "".join(record.fields).strip() and not is_remark:
-                sample.append(record)
-                size += sum(map(len, record.fields))
-            if len(sample) == SAMPLE_ROWS or (len(sample) > _FEWEST_ROWS and size > _SAMPLE_SIZE):
-                break
-    return sample
-
-
-def _is_remark(fields: list[str], separator: str) -> bool:
-    """A comment, or the line that tells Excel the separator. A header may start with `#` or `% fat`."""
-    line = separator.join(fields)
-    return line.startswith(("# ", "##", "sep=")) or (line.startswith(_COMMENTS) and len(fields) == 1)
-
-
-def _width(sample: list[_Record]) -> int:
-    widths = Counter(len(record.fields) for record in sample)
-    return max(widths, key=lambda width: (widths[width], width))
-
-
-def _regularity(sample: list[_Record]) -> float:
-    """The share of the records that have the usual number of fields, if that is more than one."""
-    width = _width(sample) if sample else 0
-    return sum(len(record.fields) == width for record in sample) / len(sample) if width > 1 else 0
 
 
 def _are_amounts(cells: list[str], decimal: str) -> bool:
