@@ -7,6 +7,7 @@ import numpy as np
 
 from crfbench.gcrf.arrays import chunks
 from crfbench.gcrf.inputs import Problem
+from crfbench.jit import kernel
 
 BATCH_CELLS = 2**15
 """The instances of one graph are cut into runs of about this many cells, so that the work stays in cache."""
@@ -34,28 +35,56 @@ class Batch:
     graphs: np.ndarray  # (1 or G, L, N, N)
     present: np.ndarray  # (G, N), false for a null output
 
-    def laplacian(self, beta: np.ndarray) -> np.ndarray:
-        """Σ_l β_l·L_l, as (G, N, N)."""
-        similarity = (beta @ self._flat_graphs()).reshape(-1, *self.graphs.shape[2:])
-        laplacian = (similarity + similarity.mT) * self._edges() / -2
-        np.einsum("gii->gi", laplacian)[:] = -laplacian.sum(axis=2)
-        return laplacian
+    def precision(self, total_alpha: float, beta: np.ndarray) -> np.ndarray:
+        """Q = 2·(Σα·I + Σ_l β_l·L_l), as (G, N, N)."""
+        return _precision(self.graphs, self.present, total_alpha, beta)
 
-    def laplacian_products(self, matrices: np.ndarray) -> np.ndarray:
-        """Σ_g ⟨L_l, matrices[g]⟩ for each graph l, as (L,). The adjoint of `laplacian`."""
-        diagonal = np.einsum("gii->gi", matrices)[:, :, None]
-        one_way = (diagonal - matrices) * self._edges()
-        by_edge = (one_way + one_way.mT).reshape(len(matrices), -1, 1) / 2
-        return (self._flat_graphs() @ by_edge).sum(axis=(0, 2))
+    def by_weights(self, by_precision: np.ndarray) -> tuple[float, np.ndarray]:
+        """Derivatives with respect to Σα and β (L,), from those with respect to Q (G, N, N)."""
+        return _by_weights(self.graphs, self.present, by_precision)
 
-    def _flat_graphs(self) -> np.ndarray:
-        return self.graphs.reshape(*self.graphs.shape[:2], self.present.shape[1] ** 2)
 
-    def _edges(self) -> np.ndarray:
-        """(G, N, N), true between two different outputs that are both present."""
-        return (
-            self.present[:, :, None] & self.present[:, None, :] & ~np.eye(self.present.shape[1], dtype=bool)
-        )
+@kernel
+def _precision(graphs: np.ndarray, present: np.ndarray, total_alpha: float, beta: np.ndarray) -> np.ndarray:
+    count, outputs = present.shape
+    precisions = np.zeros((count, outputs, outputs))
+    for g in range(count):
+        own, matrix = graphs[g if len(graphs) > 1 else 0], precisions[g]
+        for graph, weight in enumerate(beta):
+            for i in range(outputs):
+                for j in range(outputs):
+                    matrix[i, j] += weight * own[graph, i, j]
+        for i in range(outputs):
+            degree = 0.0
+            for j in range(i):
+                edge = matrix[i, j] + matrix[j, i] if present[g, i] and present[g, j] else 0.0
+                matrix[i, j] = matrix[j, i] = -edge
+                matrix[j, j] += edge
+                degree += edge
+            matrix[i, i] = 2 * total_alpha + degree
+    return precisions
+
+
+@kernel
+def _by_weights(
+    graphs: np.ndarray, present: np.ndarray, by_precision: np.ndarray
+) -> tuple[float, np.ndarray]:
+    count, outputs = present.shape
+    by_total, by_beta, by_edge = 0.0, np.zeros(graphs.shape[1]), np.zeros((outputs, outputs))
+    for g in range(count):
+        own, by_entry = graphs[g if len(graphs) > 1 else 0], by_precision[g]
+        for i in range(outputs):
+            by_total += 2 * by_entry[i, i]
+            for j in range(i):
+                change = by_entry[i, i] + by_entry[j, j] - by_entry[i, j] - by_entry[j, i]
+                by_edge[i, j] = by_edge[j, i] = change if present[g, i] and present[g, j] else 0.0
+        for graph in range(len(by_beta)):
+            total = 0.0
+            for i in range(outputs):
+                for j in range(outputs):
+                    total += by_edge[i, j] * own[graph, i, j]
+            by_beta[graph] += total
+    return by_total, by_beta
 
 
 def split(problem: Problem, *, by_known: bool = False) -> list[Batch]:
@@ -85,13 +114,13 @@ def split(problem: Problem, *, by_known: bool = False) -> list[Batch]:
 
 
 def mean_degrees(batches: list[Batch]) -> np.ndarray:
-    """Each graph's mean weighted degree, as (L,)."""
-    outputs = batches[0].present.shape[1]
-    traces = sum(
-        batch.laplacian_products(np.tile(np.eye(outputs), (len(batch.rows), 1, 1))) * batch.rows.shape[1]
+    """Each graph's mean weighted degree, as (L,). The degrees sum to the derivative of tr(Q)/2 by its β."""
+    half_identity = np.eye(batches[0].present.shape[1])[None] / 2
+    totals = sum(
+        batch.by_weights(half_identity.repeat(len(batch.rows), axis=0))[1] * batch.rows.shape[1]
         for batch in batches
     )
-    return np.asarray(traces) / sum(batch.known.size for batch in batches)
+    return np.asarray(totals) / sum(batch.known.size for batch in batches)
 
 
 def patterns(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,6 +143,6 @@ def _equal_rows(flags: np.ndarray, outputs: int) -> list[np.ndarray]:
 def _gather(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`values[rows]`, without a copy where the rows are consecutive."""
     flat = rows.ravel()
-    if (np.diff(flat) == 1).all():
+    if (flat[1:] - flat[:-1] == 1).all():
         return values[flat[0] : flat[-1] + 1].reshape(rows.shape + values.shape[1:])
     return values[rows]

@@ -12,7 +12,6 @@ Only the last equation costs N³. If a cluster of instances must share one V, it
 cluster's mean λ in that equation, and nothing else changes. No term here grows with Σα.
 """
 
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,8 @@ from crfbench.gcrf.batches import Batch
 from crfbench.gcrf.field import Field, Score
 from crfbench.gcrf.linalg import Inverses, invert
 from crfbench.gcrf.logistic import log_normaliser
+from crfbench.gcrf.sharing import invert_shared
+from crfbench.jit import kernel
 
 FIT_TOLERANCE = 1e-5
 """The root-mean-square residual that a fit leaves in the equation for m. The bound errs by its square."""
@@ -30,39 +31,6 @@ FINE_TOLERANCE = 1e-9
 TINY = 1e-300
 MAX_MEAN_STEPS = 100
 MAX_COVARIANCE_STEPS = 100
-
-
-class Sharing:
-    """Which instances of a batch share a covariance: those with the same graph and the same cluster.
-
-    Under soft membership an instance takes the blend Σ_c p_c·V_c. Its entropy is at least the blend of
-    the entropies, so the result is still a lower bound.
-    """
-
-    def __init__(self, batch: Batch, membership: sparse.csr_array) -> None:
-        (graphs, instances), clusters = batch.rows.shape, membership.shape[1]
-        entries = membership[batch.rows.ravel()].tocoo()
-        columns = entries.row // instances * clusters + entries.col
-        self.blend = sparse.csr_array(
-            (entries.data, (entries.row, columns)), (batch.rows.size, graphs * clusters)
-        )
-        self.collect = self.blend.T.tocsr()
-        self.counts = self.blend.sum(axis=0).reshape(graphs, clusters)
-
-    def invert(self, precision: np.ndarray, curvature: np.ndarray) -> Inverses:
-        """Like `linalg.invert`, with each instance's `curvature` (G, n, N) replaced by its cluster's mean."""
-        outputs = curvature.shape[2]
-        sums = (self.collect @ curvature.reshape(-1, outputs)).reshape(*self.counts.shape, outputs)
-        shared = invert(precision, sums / np.maximum(self.counts, TINY)[:, :, None], self.counts)
-        diagonals = self.blend @ shared.diagonals.reshape(-1, outputs)
-        return shared._replace(diagonals=diagonals.reshape(curvature.shape))
-
-
-def _sharing(membership: sparse.csr_array | None, batch: Batch) -> Sharing | None:
-    """None where a graph has no more instances than there are clusters, so that sharing would save nothing."""
-    if membership is None or batch.rows.shape[1] <= membership.shape[1]:
-        return None
-    return Sharing(batch, membership)
 
 
 class Messages(NamedTuple):
@@ -78,20 +46,21 @@ class Bound:
     Args:
         xi: (M, N), to hold ξ at these values. By default ξ is optimised.
         tolerance: How closely to solve for m.
+        membership: (M, C), to share a covariance within each of these clusters. By default none is shared.
 
     Attributes:
         settled: Whether each batch's last evaluation met the tolerance.
     """
 
-    def __init__(self, xi: np.ndarray | None = None, tolerance: float = FIT_TOLERANCE) -> None:
-        self.xi, self.tolerance = xi, tolerance
+    def __init__(
+        self,
+        xi: np.ndarray | None = None,
+        tolerance: float = FIT_TOLERANCE,
+        membership: sparse.csr_array | None = None,
+    ) -> None:
+        self.xi, self.tolerance, self.membership = xi, tolerance, membership
         self.messages: dict[Batch, Messages] = {}
         self.settled: dict[Batch, bool] = {}
-        self.share(None)
-
-    def share(self, membership: sparse.csr_array | None) -> None:
-        """Share covariances within the clusters of `membership` (M, C), or with None give each its own."""
-        self.sharing = cache(partial(_sharing, membership))
 
     def __call__(self, field: Field) -> Score:
         return self.posterior(field).score()
@@ -104,13 +73,13 @@ class Bound:
         )
         for _ in range(MAX_COVARIANCE_STEPS):
             posterior.solve_mean(self.tolerance)
-            posterior.solve_covariance(self.sharing(batch))
-            if posterior.error() <= self.tolerance or self.xi is not None:
+            posterior.solve_covariance(self.membership)
+            self.settled[batch] = posterior.error() <= self.tolerance
+            if self.settled[batch] or self.xi is not None:
                 break
         self.messages[batch] = Messages(
             posterior.pull, np.maximum(1 / posterior.variance - 1 / field.variance, 0)
         )
-        self.settled[batch] = posterior.error() <= self.tolerance
         return posterior
 
 
@@ -141,24 +110,24 @@ class Posterior:
         Each step maximises the bound along its direction at the present ξ, so the bound never falls.
         """
         scaling = np.sqrt(self.variance / self.field.variance)
-        direction, last_residual, last_size = np.zeros(self.pull.shape), self.residual, np.ones(1)
+        direction, sizes = np.zeros(self.pull.shape), np.ones(self.pull.shape[:2])
+        last_residual = self.residual
         for _ in range(MAX_MEAN_STEPS):
             if self.error() <= tolerance:
                 return
             proposal = (self.residual * scaling) @ self.field.covariance * scaling
-            size = _dot(self.residual, proposal)
-            momentum = np.maximum(size - _dot(last_residual, proposal), 0) / (last_size + TINY)
-            direction, last_residual, last_size = proposal + momentum * direction, self.residual, size
-            pull = direction @ self.field.precision
-            stiffness = _dot(direction, pull + self.curvature * direction)
-            length = _dot(self.residual, direction) / (stiffness + TINY)
-            self.shift += length * direction
-            self.pull += length * pull
+            _turn(direction, sizes, proposal, self.residual, last_residual)
+            image, last_residual = direction @ self.field.precision, self.residual
+            _step(self.shift, self.pull, direction, image, self.curvature, self.residual)
             self._refresh()
 
-    def solve_covariance(self, sharing: Sharing | None) -> None:
-        """Set V to its best value at the present ξ."""
-        self.covariance = (sharing.invert if sharing else invert)(self.field.precision, self.curvature)
+    def solve_covariance(self, membership: sparse.csr_array | None) -> None:
+        """Set V to its best value at the present ξ. It is shared only if instances outnumber the clusters."""
+        precision, rows = self.field.precision, self.field.batch.rows
+        if membership is None or rows.shape[1] <= membership.shape[1]:
+            self.covariance = invert(precision, self.curvature)
+        else:
+            self.covariance = invert_shared(precision, self.curvature, rows, membership)
         self.variance = self.covariance.diagonals
         self._refresh()
 
@@ -186,6 +155,45 @@ class Posterior:
         self.curvature = self.field.batch.known * np.tanh(xi / 2) / (2 * xi)  # 2λ, and 0 for an unknown label
 
 
-def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """One inner product for each instance, as (G, n, 1)."""
-    return np.einsum("gni,gni->gn", left, right)[:, :, None]
+@kernel
+def _turn(
+    direction: np.ndarray,
+    sizes: np.ndarray,
+    proposal: np.ndarray,
+    residual: np.ndarray,
+    last_residual: np.ndarray,
+) -> None:
+    """Polak and Ribière's next `direction` for each instance. `sizes` (G, n) keeps residual·proposal."""
+    graphs, instances, outputs = direction.shape
+    for g in range(graphs):
+        for n in range(instances):
+            size = overlap = 0.0
+            for i in range(outputs):
+                size += residual[g, n, i] * proposal[g, n, i]
+                overlap += last_residual[g, n, i] * proposal[g, n, i]
+            momentum, sizes[g, n] = max(size - overlap, 0.0) / (sizes[g, n] + TINY), size
+            for i in range(outputs):
+                direction[g, n, i] = proposal[g, n, i] + momentum * direction[g, n, i]
+
+
+@kernel
+def _step(
+    shift: np.ndarray,
+    pull: np.ndarray,
+    direction: np.ndarray,
+    image: np.ndarray,
+    curvature: np.ndarray,
+    residual: np.ndarray,
+) -> None:
+    """Move each instance's `shift` and `pull` to the maximum along `direction`, whose `image` is Q times it."""
+    graphs, instances, outputs = direction.shape
+    for g in range(graphs):
+        for n in range(instances):
+            slope = stiffness = 0.0
+            for i in range(outputs):
+                slope += direction[g, n, i] * residual[g, n, i]
+                stiffness += direction[g, n, i] * (image[g, n, i] + curvature[g, n, i] * direction[g, n, i])
+            length = slope / (stiffness + TINY)
+            for i in range(outputs):
+                shift[g, n, i] += length * direction[g, n, i]
+                pull[g, n, i] += length * image[g, n, i]

@@ -124,7 +124,7 @@ class GCRFBC(FieldModel):
         bound = coarsest_bound(len(problem.null))
         search.approach(bound)
         search.maximise(bound, ROUGH_TOLERANCE)
-        bound.share(None)
+        bound.membership = None
         self._cluster(bound, problem, search.batches, search.weights)
         search.maximise(bound)
         search.converged &= all(bound.settled[batch] for batch in search.batches)
@@ -137,7 +137,7 @@ class GCRFBC(FieldModel):
         if self.group == "cell" and problem.known.sum() > self.clusters:
             bound.xi = representative_xi(problem, batches, weights, clusterer)
         if self.group == "instance" and any(batch.rows.shape[1] > self.clusters for batch in batches):
-            bound.share(instance_membership(problem, weights, clusterer))
+            bound.membership = instance_membership(problem, weights, clusterer)
 
     def _check_settings(self) -> None:
         for kind, choices in ("method", METHODS), ("clusterer", CLUSTERERS), ("group", GROUPS):

@@ -55,26 +55,28 @@ class Coordinates:
         self.start = self._point(1 / predictors, FIRST_STRENGTH, scale.start)
         self.lower = self._point(SMALLEST_RATIO, SMALLEST_RATIO, scale.most)
         self.upper = self._point(np.inf, LARGEST_STRENGTH, scale.least)
-        self.is_share = np.arange(len(self.start)) < predictors
+        self.is_share = (np.arange(len(self.start)) < predictors).astype(float)
 
     def weights(self, point: np.ndarray) -> Weights:
         """α and β at `point`."""
         shares, strengths = point[: self.predictors], np.expm1(point[self.predictors : -1])
         total = min(max(1 / (np.exp(point[-1]) - self.scale.knee), self.scale.least), self.scale.most)
-        return Weights(total * shares / shares.sum(), total * strengths / self.degrees)
+        return Weights(shares * (total / point.dot(self.is_share)), total * strengths / self.degrees)
 
-    def gradient(self, point: np.ndarray, by_weights: Weights) -> np.ndarray:
-        """Carry a gradient with respect to α and β over to `point`."""
-        (alpha, beta), (by_alpha, by_beta) = self.weights(point), by_weights
-        total = alpha.sum()
-        by_shares = (total * by_alpha - alpha @ by_alpha) / point[: self.predictors].sum()
-        by_strengths = by_beta * (beta + total / self.degrees)
-        by_spread = -(alpha @ by_alpha + beta @ by_beta) * (1 + self.scale.knee * total)
-        return np.concatenate([by_shares, by_strengths, [by_spread if self.scale.is_free else 0]])
+    def gradient(self, point: np.ndarray, weights: Weights, by_weights: Weights) -> np.ndarray:
+        """Carry a gradient with respect to α and β over to `point`, whose `weights` they are."""
+        (alpha, beta), (by_alpha, by_beta) = weights, by_weights
+        total, along_alpha = alpha.sum(), alpha.dot(by_alpha)
+        gradient = np.zeros(len(point))
+        gradient[: self.predictors] = (total * by_alpha - along_alpha) / point.dot(self.is_share)
+        gradient[self.predictors : -1] = by_beta * (beta + total / self.degrees)
+        if self.scale.is_free:
+            gradient[-1] = -(along_alpha + beta.dot(by_beta)) * (1 + self.scale.knee * total)
+        return gradient
 
     def spring(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """A penalty, with its gradient, that keeps the shares' sum at 1. The sum affects no weight."""
-        excess = point[: self.predictors].sum() - 1
+        excess = point.dot(self.is_share) - 1
         return SPRING_STIFFNESS * excess**2 / 2, SPRING_STIFFNESS * excess * self.is_share
 
     def first_hessian(self) -> np.ndarray:

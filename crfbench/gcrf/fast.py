@@ -38,6 +38,4 @@ def representative_xi(
 
 def coarsest_bound(instances: int) -> Bound:
     """The bound with a single cluster. It is the cheapest, and its maximum lies very near the exact one."""
-    bound = Bound()
-    bound.share(hard_membership(np.zeros(instances, dtype=int), 1))
-    return bound
+    return Bound(membership=hard_membership(np.zeros(instances, dtype=int), 1))

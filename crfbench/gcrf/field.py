@@ -37,8 +37,7 @@ class Field:
 
     def __init__(self, batch: Batch, weights: Weights) -> None:
         self.batch = batch
-        self.precision = batch.laplacian(2 * weights.beta)
-        np.einsum("gii->gi", self.precision)[:] += 2 * weights.alpha.sum()
+        self.precision = batch.precision(weights.alpha.sum(), weights.beta)
         self.variance, self.covariance, self.log_determinant = invert(self.precision)
         linear = batch.predictions.reshape(-1, len(weights.alpha)) @ (2 * weights.alpha)
         self.mean = linear.reshape(batch.targets.shape) @ self.covariance
@@ -65,11 +64,11 @@ def evaluate(likelihood: Likelihood, batches: list[Batch], weights: Weights) -> 
     value, by_alpha, by_beta = 0.0, np.zeros(len(weights.alpha)), np.zeros(len(weights.beta))
     for batch in batches:
         score = likelihood(Field(batch, weights))
+        by_total, by_graph = batch.by_weights(score.by_precision)
         value += score.value
-        by_alpha += score.by_linear.ravel() @ batch.predictions.reshape(-1, len(by_alpha))
-        by_alpha += np.einsum("gii->", score.by_precision)
-        by_beta += batch.laplacian_products(score.by_precision)
-    return float(value), Weights(2 * by_alpha, 2 * by_beta)
+        by_alpha += 2 * (score.by_linear.ravel() @ batch.predictions.reshape(-1, len(by_alpha))) + by_total
+        by_beta += by_graph
+    return float(value), Weights(by_alpha, by_beta)
 
 
 def marginals(problem: Problem, weights: Weights) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """The checks on a user's arrays, and the form in which the rest of the package receives them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ class Problem:
     null: np.ndarray  # (M, N), true where an output is removed from its instance's graph
     targets: np.ndarray  # (M, N), NaN where unknown or null
 
-    @property
+    @cached_property
     def known(self) -> np.ndarray:
         """(M, N), true where there is a target to learn from."""
         return ~np.isnan(self.targets)

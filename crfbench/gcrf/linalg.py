@@ -14,6 +14,9 @@ LANES = 32
 LARGEST_FOR_LANES = 64
 """Beyond this order the lanes overflow the cache, and LAPACK is faster."""
 
+LARGEST_FOR_FEW_LANES = 16
+"""Up to this order the kernel is faster than LAPACK even for one matrix."""
+
 SINGULAR = "The precision matrix is singular: beta is too large beside alpha."
 
 
@@ -38,7 +41,8 @@ def invert(
     added = np.zeros((len(matrices), 1, matrices.shape[2])) if added is None else np.ascontiguousarray(added)
     counts = np.ones(added.shape[:2]) if counts is None else counts
     diagonals, pivots, total = np.empty(added.shape), np.empty(added.shape), np.zeros(matrices.shape)
-    side_by_side = counts.size >= LANES // 2 and matrices.shape[2] <= LARGEST_FOR_LANES
+    order = matrices.shape[2]
+    side_by_side = order <= (LARGEST_FOR_LANES if counts.size >= LANES // 2 else LARGEST_FOR_FEW_LANES)
     method = _invert_in_lanes if side_by_side else _invert_in_turn
     method(np.ascontiguousarray(matrices), added, counts, diagonals, pivots, total)
     if not pivots.min() > 0:
@@ -80,18 +84,21 @@ def _invert_in_lanes(
 ) -> None:
     """Fill the last three arrays, with the matrix index innermost so that every step vectorises."""
     graphs, rows, order = added.shape
-    work = np.empty((order, order, LANES))
-    column = np.empty((order, LANES))
-    lane_pivots = np.empty((order, LANES))
-    for first in range(0, graphs * rows, LANES):
-        for lane in range(LANES):
+    lanes = min(LANES, graphs * rows)
+    work, column, lane_pivots = (
+        np.empty((order, order, lanes)),
+        np.empty((order, lanes)),
+        np.empty((order, lanes)),
+    )
+    for first in range(0, graphs * rows, lanes):
+        for lane in range(lanes):
             graph, row = divmod(min(first + lane, graphs * rows - 1), rows)  # Spare lanes repeat the last.
             for i in range(order):
                 for j in range(i + 1):
                     work[i, j, lane] = matrices[graph, i, j]
                 work[i, i, lane] += added[graph, row, i]
         _sweep(work, column, lane_pivots)
-        for lane in range(min(LANES, graphs * rows - first)):
+        for lane in range(min(lanes, graphs * rows - first)):
             graph, row = divmod(first + lane, rows)
             count = counts[graph, row]
             for i in range(order):

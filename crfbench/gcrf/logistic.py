@@ -4,9 +4,13 @@ import numpy as np
 from scipy.special import expit, ndtr, roots_hermitenorm
 
 from crfbench.gcrf.field import Field, Score
+from crfbench.jit import kernel
 
 WIDE_VARIANCE = 4.0
 """Above this, the sigmoid is too sharp beside the Gaussian for Gauss-Hermite quadrature."""
+
+CELLS_PER_LOG = 1000
+"""A product of this many numbers over ½ cannot underflow."""
 
 
 def log_normaliser(magnitude: np.ndarray) -> np.ndarray:
@@ -16,19 +20,29 @@ def log_normaliser(magnitude: np.ndarray) -> np.ndarray:
 
 def bernoulli_terms(labels: np.ndarray, known: np.ndarray, mean: np.ndarray) -> tuple[float, np.ndarray]:
     """Σ log P(y_i) over the known labels where P(y_i = 1) = σ(μ_i), and its derivatives with respect to μ."""
-    half = mean / 2
-    slope = np.tanh(half)
-    errors = labels - known / 2
-    # The normaliser is |μ|/2 − log σ(|μ|), and the tanh gives that σ without an exponential.
-    value = np.vdot(errors, mean) - np.vdot(known, np.abs(half, out=half))
-    likelier = np.abs(slope, out=half)
-    likelier += 1
-    likelier /= 2
-    value += np.vdot(known, np.log(likelier, out=likelier))
-    slope *= known
-    slope /= 2
-    errors -= slope
-    return value, errors
+    slopes = np.tanh(mean.ravel() / 2)  # NumPy's is vectorised, and a kernel's is not.
+    value = _finish_terms(labels.ravel(), known.ravel(), mean.ravel(), slopes)
+    return value, slopes.reshape(mean.shape)
+
+
+@kernel
+def _finish_terms(labels: np.ndarray, known: np.ndarray, mean: np.ndarray, slopes: np.ndarray) -> float:
+    """The log-likelihood. `slopes` holds tanh(μ/2), and is overwritten with the derivatives.
+
+    log P(y) = (y − ½)·μ − |μ|/2 + log σ(|μ|). That σ is at least ½, so a run of them can share one logarithm.
+    """
+    value = 0.0
+    for first in range(0, len(mean), CELLS_PER_LOG):
+        run = slice(first, first + CELLS_PER_LOG)
+        label, is_known, logit, slope = labels[run], known[run], mean[run], slopes[run]
+        product = 1.0
+        for i in range(len(label)):
+            centred = label[i] - is_known[i] / 2
+            value += centred * logit[i] - is_known[i] * abs(logit[i]) / 2
+            product *= 1 - is_known[i] * (1 - abs(slope[i])) / 2
+            slope[i] = centred - is_known[i] * slope[i] / 2
+        value += np.log(product)
+    return value
 
 
 def bernoulli_likelihood(field: Field) -> Score:

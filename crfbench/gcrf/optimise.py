@@ -2,6 +2,7 @@
 
 SciPy's optimisers forget the curvature when they return. This one hands it on, so that after a cheap
 approximation has been minimised, the costly objective beside it takes only a few evaluations.
+Its steps are compiled, since on so few numbers NumPy's calls would cost more than a small problem's loss.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crfbench.errors import FitError
+from crfbench.jit import kernel
 
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -67,7 +69,9 @@ class Minimiser:
             most = np.minimum(self.upper - here.position, LONGEST_STEP)
             step = _newton_step(here.gradient, self.hessian, least, most)
             if there := self._line_search(loss, here, step, negligible):
-                self.hessian = _updated(self.hessian, here, there)
+                self.hessian = _updated(
+                    self.hessian, there.position - here.position, there.gradient - here.gradient
+                )
                 here, self.position = there, there.position
                 self.iterations += 1
                 continue
@@ -83,7 +87,7 @@ class Minimiser:
     def _line_search(self, loss: Loss, here: Point, step: np.ndarray, negligible: float) -> Point | None:
         """Shorten `step` until it lowers the loss enough, or give up when it promises too little."""
         while (slope := here.gradient @ step) < -negligible:
-            position = np.clip(here.position + step, self.lower, self.upper)
+            position = np.minimum(np.maximum(here.position + step, self.lower), self.upper)
             there = Point(position, *loss(position))
             change = there.value - here.value
             if change <= 1e-4 * slope:
@@ -93,39 +97,85 @@ class Minimiser:
         return None
 
 
+@kernel
 def _newton_step(
     gradient: np.ndarray, hessian: np.ndarray, least: np.ndarray, most: np.ndarray
 ) -> np.ndarray:
     """The minimum of the quadratic model between `least` and `most`, by the active-set method."""
-    step = np.zeros(len(gradient))
-    held = ((least == 0) & (gradient > 0)) | ((most == 0) & (gradient < 0))
-    for _ in range(4 * len(step)):
-        move, free = np.zeros(len(step)), np.flatnonzero(~held)
-        move[free] = np.linalg.solve(hessian[free[:, None], free], -(gradient + hessian @ step)[free])
-        wall = np.where(move > 0, most, least)
-        room = np.divide(wall - step, move, out=np.full(len(step), np.inf), where=move != 0)
-        nearest = room.argmin()
-        if room[nearest] < 1:
-            step += room[nearest] * move
-            step[nearest], held[nearest] = wall[nearest], True
+    size = len(gradient)
+    step, held = np.zeros(size), np.zeros(size, np.bool_)
+    for i in range(size):
+        held[i] = (least[i] == 0 and gradient[i] > 0) or (most[i] == 0 and gradient[i] < 0)
+    for _ in range(4 * size):
+        move = _free_move(hessian, _slopes(gradient, hessian, step), held)
+        length, blocked = 1.0, -1
+        for i in range(size):
+            wall = most[i] if move[i] > 0 else least[i]
+            if move[i] != 0 and (wall - step[i]) / move[i] < length:
+                length, blocked = (wall - step[i]) / move[i], i
+        for i in range(size):
+            step[i] += length * move[i]
+        if blocked >= 0:
+            step[blocked], held[blocked] = most[blocked] if move[blocked] > 0 else least[blocked], True
             continue
-        step += move
-        inward_pull = held * np.where(step == most, 1, -1) * (gradient + hessian @ step)
-        if inward_pull.max() <= 0:
+        slopes, strongest, released = _slopes(gradient, hessian, step), 0.0, -1
+        for i in range(size):
+            inward_pull = slopes[i] if step[i] == most[i] else -slopes[i]
+            if held[i] and inward_pull > strongest:
+                strongest, released = inward_pull, i
+        if released < 0:
             break
-        held[inward_pull.argmax()] = False
+        held[released] = False
     return step
 
 
-def _updated(hessian: np.ndarray, here: Point, there: Point) -> np.ndarray:
-    """The BFGS update, with Powell's damping to keep it positive definite where the loss is not convex."""
-    step, gradient_change = there.position - here.position, there.gradient - here.gradient
-    expected_change = hessian @ step
-    expected, observed = step @ expected_change, step @ gradient_change
+@kernel
+def _slopes(gradient: np.ndarray, hessian: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """The gradient of the quadratic model after `step`."""
+    slopes = gradient.copy()
+    for i in range(len(step)):
+        for j in range(len(step)):
+            slopes[i] += hessian[i, j] * step[j]
+    return slopes
+
+
+@kernel
+def _free_move(hessian: np.ndarray, slopes: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Newton's move of the variables that are not `held`, by Gauss-Jordan elimination. Overwrites `slopes`."""
+    size, system = len(slopes), hessian.copy()
+    for k in range(size):
+        for i in range(size):
+            if i != k and not held[k]:
+                multiple = system[i, k] / system[k, k]
+                slopes[i] -= multiple * slopes[k]
+                for j in range(k, size):
+                    system[i, j] -= multiple * system[k, j]
+    for i in range(size):
+        slopes[i] = 0 if held[i] else -slopes[i] / system[i, i]
+    return slopes
+
+
+@kernel
+def _updated(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """The BFGS update for a `step` and the `change` that it made to the gradient.
+
+    Powell's damping keeps it positive definite where the loss is not convex.
+    """
+    size = len(step)
+    expected_change, expected, observed = _slopes(np.zeros(size), hessian, step), 0.0, 0.0
+    for i in range(size):
+        expected += step[i] * expected_change[i]
+        observed += step[i] * change[i]
     if observed < 0.2 * expected:
-        trust = 0.8 * expected / (expected - observed)
-        gradient_change = trust * gradient_change + (1 - trust) * expected_change
+        trust, change = 0.8 * expected / (expected - observed), change.copy()
+        for i in range(size):
+            change[i] = trust * change[i] + (1 - trust) * expected_change[i]
         observed = 0.2 * expected
-    learned = np.outer(gradient_change, gradient_change) / observed
-    forgotten = np.outer(expected_change, expected_change) / expected
-    return hessian + learned - forgotten + RIDGE * np.diag(np.diag(hessian + learned))
+    updated = hessian.copy()
+    for i in range(size):
+        for j in range(size):
+            updated[i, j] += change[i] * change[j] / observed
+            if i == j:
+                updated[i, i] *= 1 + RIDGE
+            updated[i, j] -= expected_change[i] * expected_change[j] / expected
+    return updated

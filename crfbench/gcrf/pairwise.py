@@ -59,7 +59,7 @@ def pair_weights(batch: Batch) -> np.ndarray:
     outputs = batch.present.shape[1]
     similarity = np.zeros((len(batch.rows), outputs, outputs))
     for unit in np.eye(batch.graphs.shape[1]):
-        graph = np.maximum(-batch.laplacian(unit), 0)
+        graph = np.maximum(-batch.precision(0.0, unit), 0)
         total = graph.sum(axis=(1, 2), keepdims=True)
         similarity += graph / np.where(total > 0, total, 1)
 

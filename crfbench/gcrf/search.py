@@ -32,9 +32,11 @@ class Search:
 
     def __init__(self, problem: Problem, scale: Scale, *, by_known: bool = False) -> None:
         self.solver = solver = solver_for(problem)
-        self.batches, self.cells = solver.split(problem, by_known=by_known), problem.known.sum()
+        self.batches, self.cells = solver.split(problem, by_known=by_known), np.count_nonzero(problem.known)
         sample = _sample(problem)
-        self.sample = (solver.split(sample, by_known=by_known), sample.known.sum()) if sample else None
+        self.sample = (
+            (solver.split(sample, by_known=by_known), np.count_nonzero(sample.known)) if sample else None
+        )
         degrees = solver.mean_degrees(self.batches)
         self.space = space = Coordinates(
             problem.predictions.shape[2], np.where(degrees > 0, degrees, 1), scale
@@ -62,9 +64,10 @@ class Search:
         space = self.space
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, by_weights = self.solver.evaluate(likelihood, batches, space.weights(point))
+            weights = space.weights(point)
+            value, by_weights = self.solver.evaluate(likelihood, batches, weights)
             penalty, by_penalty = space.spring(point)
-            return penalty - value / cells, by_penalty - space.gradient(point, by_weights) / cells
+            return penalty - value / cells, by_penalty - space.gradient(point, weights, by_weights) / cells
 
         least, self.converged = self.minimiser.minimise(loss, tolerance)
         self.objective = float((space.spring(self.minimiser.position)[0] - least) * cells)
@@ -74,5 +77,5 @@ def _sample(problem: Problem) -> Problem | None:
     """Evenly spaced instances with something known, or None where a sample would save little."""
     known = problem.known
     rows = np.flatnonzero(known.any(axis=1))
-    stride = min(known.sum() // SAMPLE_CELLS, len(rows) // 100, 32)
+    stride = min(np.count_nonzero(known) // SAMPLE_CELLS, len(rows) // 100, 32)
     return problem.take(rows[::stride]) if stride >= 4 else None

@@ -189,6 +189,7 @@ def test_memory_stays_under_one_matrix_per_instance(draw, monkeypatch, null):
     monkeypatch.setattr("crfbench.gcrf.arrays.CHUNK_ENTRIES", 2**14)
     drawn = draw(rows=200, outputs=80, null=null)
     model = GCRFBC.from_weights(drawn.alpha, drawn.beta)
+    model.objective(drawn.R, drawn.labels, drawn.S, null=drawn.null)  # Compiling takes memory too.
     tracemalloc.start()
     model.objective(drawn.R, drawn.labels, drawn.S, null=drawn.null)
     peak = tracemalloc.get_traced_memory()[1]

@@ -130,9 +130,9 @@ def likelihood_named(name, shape):
     rng = np.random.default_rng(0)
     bound = Bound(rng.uniform(0.1, 3, shape) if name == "held xi" else None, FINE_TOLERANCE)
     if name == "hard clusters":
-        bound.share(hard_membership(rng.integers(2, size=shape[0]), 3))  # The third is empty.
+        bound.membership = hard_membership(rng.integers(2, size=shape[0]), 3)  # The third is empty.
     if name == "soft clusters":
-        bound.share(sparse.csr_array(rng.dirichlet([1, 1], shape[0])))
+        bound.membership = sparse.csr_array(rng.dirichlet([1, 1], shape[0]))
     return bound
 
 
@@ -163,7 +163,7 @@ def test_gradient_in_the_coordinates_of_the_search(scale):
     def function(point):
         return np.concatenate(space.weights(point)) @ np.concatenate(slopes) + space.spring(point)[0]
 
-    analytic = space.gradient(point, slopes) + space.spring(point)[1]
+    analytic = space.gradient(point, space.weights(point), slopes) + space.spring(point)[1]
     np.testing.assert_allclose(analytic, differences(function, point), atol=1e-7)
 
 
@@ -245,7 +245,8 @@ def test_one_cluster_matches_the_bound_with_one_covariance(draw):
         {"arrays.CHUNK_ENTRIES": 50},
         {"batches.BATCH_CELLS": 28, "batches.INSTANCES_PER_OUTPUT": 0},
         {"batches.RARE_PATTERN_ENTRIES": 10**6},
-        {"linalg.LARGEST_FOR_LANES": 0},
+        {"linalg.LARGEST_FOR_LANES": 0, "linalg.LARGEST_FOR_FEW_LANES": 0},
+        {"logistic.CELLS_PER_LOG": 7},
     ],
     ids=str,
 )
