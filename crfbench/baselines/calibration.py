@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from crfbench.baselines.average import averages, varying
+from crfbench.baselines.columns import averages, varying
 
 _STIFFNESS = 30.0
 _LEVEL_STIFFNESS = 3.0

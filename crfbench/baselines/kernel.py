@@ -9,8 +9,8 @@ from scipy import linalg
 from scipy.special import logit
 from sklearn.metrics.pairwise import manhattan_distances
 
-from crfbench.baselines.average import averages
 from crfbench.baselines.calibration import label_lines
+from crfbench.baselines.columns import averages
 from crfbench.baselines.folds import Fold
 from crfbench.baselines.predictor import Standardised
 from crfbench.problem import Matrix

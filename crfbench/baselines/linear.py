@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd, row_norms
 
-from crfbench.baselines.average import averages
+from crfbench.baselines.columns import averages
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.problem import Matrix
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from crfbench.baselines.average import averages
+from crfbench.baselines.columns import averages
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.errors import FitError
 from crfbench.problem import Matrix

@@ -1,8 +1,8 @@
-"""The built-in base predictors by name: fitted once for all the models of a job, and each a model itself."""
+"""Base predictors as the benchmark uses them: fitted once for all the models of a job, and each a model itself."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,45 +10,14 @@ from scipy.special import expit
 
 from crfbench import plugins
 from crfbench.baselines.folds import make_folds
-from crfbench.baselines.forest import ExtraTrees, Forest
-from crfbench.baselines.kept import KeptBase
-from crfbench.baselines.kernel import KernelRidge
-from crfbench.baselines.linear import Linear
-from crfbench.baselines.peers import Chain, boosting
-from crfbench.baselines.perceptron import Perceptron
-from crfbench.baselines.plugin import Adopted
+from crfbench.baselines.named import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
 from crfbench.hashing import hash_json
 from crfbench.limits import require_few_labels
-from crfbench.problem import Fit, Matrix, Prediction, Result, Table, Training, hash_arrays
+from crfbench.problem import Fit, KeptScores, Matrix, Prediction, Result, Table, Training, hash_arrays
 from crfbench.settings import Configured, Settings
-from crfbench.settings.tables import BoostingSettings, ForestSettings, PerceptronSettings, StackSettings
 from crfbench.stopwatch import timed
-
-
-def make_predictor(name: str, settings: Settings, **context: Any) -> Predictor:
-    """`settings` may hold those of other predictors too. `context` has the fields of `Predictor` itself."""
-    values = settings.model_dump()
-    match name:
-        case "logreg-l2" | "ridge":
-            return Linear(norm="l2", penalty=values["l2"], **context)
-        case "logreg-l1" | "lasso":
-            return Linear(norm="l1", penalty=values["l1"], **context)
-        case "nn":
-            return Perceptron(**{key: values[key] for key in PerceptronSettings.model_fields}, **context)
-        case "rf":
-            return Forest(**{key: values[key] for key in ForestSettings.model_fields}, **context)
-        case "extra-trees":
-            return ExtraTrees(trees=values["trees"], drawn=values["drawn"], **context)
-        case "kernel-ridge":
-            return KernelRidge(landmarks=values["landmarks"], **context)
-        case "chain":
-            return Chain(penalty=values["l2"], **context)
-        case "hgb":
-            return Adopted(estimator=boosting(BoostingSettings(**values)), **context)
-    own = {} if isinstance(settings, StackSettings) else values  # in a stack, a plug-in keeps its defaults
-    return Adopted(estimator=plugins.class_of(name)(**own), **context)
 
 
 def shared_work(
@@ -129,6 +98,39 @@ class Base:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"last": None}
+
+
+class KeptBase:
+    """Answers from the scores of an earlier command, and calls `fit` for a `Base` only if they fall short.
+
+    Every time that it reports is what the work took when it was done.
+
+    Args:
+        key: Tells this predictor and its training data from the others in `kept`.
+    """
+
+    def __init__(self, name: str, binary: bool, fit: Callable[[], Base], kept: KeptScores, key: str) -> None:
+        self.name, self.binary = name, binary
+        self._base, self._kept, self._key = cache(fit), kept, key
+        converged, self.seconds = self._recall("fit", self._fit)
+        self.converged = bool(converged.item())
+
+    def held_out(self, training: Training, count: int) -> tuple[np.ndarray, float]:
+        return self._recall(f"{count} folds", lambda: self._base().held_out(training, count))
+
+    def predict(self, data: Table, rows: np.ndarray) -> Prediction:
+        part = f"rows {hash_arrays(data.features[rows])}"
+        reused = f"{self._key} {part}" in self._kept
+        scores, seconds = self._recall(part, lambda: self._base().timed_scores(data.features[rows]))
+        return Prediction(scores.copy(), saved_seconds=seconds if reused else 0.0)
+
+    def _fit(self) -> tuple[np.ndarray, float]:
+        return np.array([self._base().converged]), self._base().seconds
+
+    def _recall(self, part: str, work: Callable[[], tuple[np.ndarray, float]]) -> tuple[np.ndarray, float]:
+        if (name := f"{self._key} {part}") not in self._kept:
+            self._kept[name] = work()
+        return self._kept[name]
 
 
 def unconverged(*bases: Base | KeptBase) -> tuple[str, ...]:

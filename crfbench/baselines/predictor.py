@@ -9,7 +9,7 @@ from scipy.special import logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
-from crfbench.baselines.average import averages, spreads, varying
+from crfbench.baselines.columns import averages, spreads, varying
 from crfbench.baselines.folds import Fold
 from crfbench.baselines.scaling import Scaler
 from crfbench.problem import Matrix

@@ -134,7 +134,7 @@ class GCRFBC(FieldModel):
         if self.method != "fast":
             return
         clusterer = Clusterer(self.clusterer, int(self.clusters), int(self.random_state or 0))
-        if self.group == "cell" and problem.known.sum() > self.clusters:
+        if self.group == "cell" and problem.cells > self.clusters:
             bound.xi = representative_xi(problem, batches, weights, clusterer)
         if self.group == "instance" and any(batch.rows.shape[1] > self.clusters for batch in batches):
             bound.membership = instance_membership(problem, weights, clusterer)

@@ -1,13 +1,12 @@
 """Graphs over the outputs, learned from training rows. Each pair of outputs counts the rows that know both."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr
 
-from crfbench.baselines.average import averages, spreads
+from crfbench.baselines.columns import averages, spreads
 from crfbench.problem import Matrix
 
 _ROUNDING = 1e-12
@@ -30,28 +29,6 @@ def normalised(graph: Matrix) -> Matrix:
     """Without self-loops, and with a mean degree of 1, so that the β of different graphs compare."""
     graph = graph - sparse.diags_array(graph.diagonal())
     return graph * graph.shape[0] / total if (total := graph.sum()) else graph
-
-
-class HoldsGraphs:
-    """A saved model may hold no SciPy object, so a sparse graph is saved as its edges, which loading checks."""
-
-    graphs: list[Matrix]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _with_graphs(self.__dict__, _as_edges)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = _with_graphs(state, lambda edges: sparse.csr_array(*edges))
-
-
-def _with_graphs(state: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
-    graphs = [graph if isinstance(graph, np.ndarray) else convert(graph) for graph in state.get("graphs", ())]
-    return state | {"graphs": graphs}
-
-
-def _as_edges(graph: sparse.csr_array) -> tuple[Any, ...]:
-    edges = graph.tocoo()
-    return (edges.data, edges.coords), edges.shape
 
 
 def _joint(labels: np.ndarray) -> np.ndarray:

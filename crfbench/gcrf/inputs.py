@@ -26,6 +26,11 @@ class Problem:
         """(M, N), true where there is a target to learn from."""
         return ~np.isnan(self.targets)
 
+    @property
+    def cells(self) -> int:
+        """The number of known targets."""
+        return int(np.count_nonzero(self.known))
+
     def take(self, rows: np.ndarray) -> "Problem":
         """The problem of these instances alone."""
         graphs = self.graphs if len(self.graphs) == 1 else self.graphs[rows]

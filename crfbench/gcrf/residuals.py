@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from crfbench.baselines.average import spreads, varying
-from crfbench.gcrf.graphs import HoldsGraphs, learn_graph, normalised
+from crfbench.baselines.columns import spreads, varying
+from crfbench.gcrf.graphs import learn_graph, normalised
 from crfbench.gcrf.regression import GCRF
+from crfbench.gcrf.saving import HoldsGraphs
 from crfbench.problem import Matrix, Prediction
 
 

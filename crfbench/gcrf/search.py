@@ -32,11 +32,9 @@ class Search:
 
     def __init__(self, problem: Problem, scale: Scale, *, by_known: bool = False) -> None:
         self.solver = solver = solver_for(problem)
-        self.batches, self.cells = solver.split(problem, by_known=by_known), np.count_nonzero(problem.known)
+        self.batches, self.cells = solver.split(problem, by_known=by_known), problem.cells
         sample = _sample(problem)
-        self.sample = (
-            (solver.split(sample, by_known=by_known), np.count_nonzero(sample.known)) if sample else None
-        )
+        self.sample = (solver.split(sample, by_known=by_known), sample.cells) if sample else None
         degrees = solver.mean_degrees(self.batches)
         self.space = space = Coordinates(
             problem.predictions.shape[2], np.where(degrees > 0, degrees, 1), scale
@@ -75,7 +73,6 @@ class Search:
 
 def _sample(problem: Problem) -> Problem | None:
     """Evenly spaced instances with something known, or None where a sample would save little."""
-    known = problem.known
-    rows = np.flatnonzero(known.any(axis=1))
-    stride = min(np.count_nonzero(known) // SAMPLE_CELLS, len(rows) // 100, 32)
+    rows = np.flatnonzero(problem.known.any(axis=1))
+    stride = min(problem.cells // SAMPLE_CELLS, len(rows) // 100, 32)
     return problem.take(rows[::stride]) if stride >= 4 else None

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crfbench.baselines.adapter import PerOutput, named_estimators
 from crfbench.baselines.folds import make_folds
-from crfbench.baselines.plain import make_predictor
+from crfbench.baselines.named import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError, unknown
 from crfbench.gcrf.graphs import learn_graphs

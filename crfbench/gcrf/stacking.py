@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from crfbench.baselines.average import averages, spreads, varying
 from crfbench.baselines.calibration import Calibration
+from crfbench.baselines.columns import averages, spreads, varying
 from crfbench.errors import UserError
 from crfbench.gcrf.arrays import as_floats
 from crfbench.gcrf.classification import GCRFBC
-from crfbench.gcrf.graphs import HoldsGraphs, normalised
+from crfbench.gcrf.graphs import normalised
 from crfbench.gcrf.regression import GCRF
 from crfbench.gcrf.residuals import ResidualField
+from crfbench.gcrf.saving import HoldsGraphs
 from crfbench.gcrf.similarities import checked_graphs
 from crfbench.problem import Matrix, Prediction, as_structure
 

@@ -1,13 +1,14 @@
 """A Gaussian copula over labels whose separate probabilities are given."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtri
 
-from crfbench.baselines.average import varying
+from crfbench.baselines.columns import varying
 from crfbench.gcrf.joint.label_sets import likeliest_signs
 from crfbench.gcrf.joint.propagation import conditional_probabilities, log_likelihood, posteriors
 
@@ -41,7 +42,7 @@ class LabelCopula:
 
     def fit(self, chances: np.ndarray, labels: np.ndarray) -> Self:
         """Maximise the posterior of W. An unknown label is integrated out; one that never varies stays apart."""
-        rows = slice(None, None, -(-labels.size // _MOST_CELLS))
+        rows = slice(None, None, ceil(labels.size / _MOST_CELLS))
         chances, labels = chances[rows], labels[rows]
         free = varying(labels)
         self.loadings_, self.converged_ = np.zeros((len(free), 1)), True
