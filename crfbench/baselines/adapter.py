@@ -72,5 +72,7 @@ def named_estimators(estimators: Any) -> dict[str, Any]:
                 f"A base predictor must be an instance of an estimator, or a name, not {estimator!r}."
             )
         name = name or (estimator if isinstance(estimator, str) else type(estimator).__name__.lower())
-        named[f"{name}-{len(named) + 1}" if name in named else name] = estimator
+        while name in named:
+            name = f"{name}-{len(named) + 1}"
+        named[name] = estimator
     return named

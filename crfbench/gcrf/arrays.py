@@ -18,11 +18,28 @@ def chunks(count: int, order: int) -> list[slice]:
 
 
 def as_floats(name: str, values: Any) -> np.ndarray:
-    """`values` as a dense array of doubles, copied only where it is not one already."""
+    """`values` as a dense array of doubles, not copied if it is one. A masked cell or pandas' NA becomes NaN."""
     try:
-        return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
-    except (TypeError, ValueError) as error:
+        if sparse.issparse(values):
+            values = values.toarray()
+        elif isinstance(values, np.ma.MaskedArray):
+            values = np.ma.filled(values.astype(float), np.nan)
+        elif hasattr(values, "iloc"):
+            values = values.to_numpy(dtype=object, copy=True, na_value=np.nan)
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError, OverflowError) as error:
         raise UserError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def as_targets(name: str, values: Any, *, binary: bool) -> np.ndarray:
+    """`values` as labels or as real targets, with NaN for unknown."""
+    targets = as_floats(name, values)
+    if binary:
+        wrong = ~np.isnan(targets) & (targets != 0) & (targets != 1)
+        reject(name, targets, wrong, "labels must be binary: 0, 1, or NaN for unknown")
+    else:
+        reject(name, targets, np.isinf(targets), "targets must be finite, or NaN for unknown")
+    return targets
 
 
 def reject(name: str, values: np.ndarray, wrong: np.ndarray, rule: str) -> None:

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from crfbench.baselines.calibration import Calibration
 from crfbench.errors import UserError, unknown
-from crfbench.gcrf.arrays import as_floats, reject
+from crfbench.gcrf.arrays import as_targets
 from crfbench.gcrf.classification import METHODS
 from crfbench.gcrf.joint.stack import JointStack
 from crfbench.gcrf.methods import label_stack, require_affordable
@@ -48,7 +48,7 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """`y` is (M, N) or (M,), with NaN for an unknown target."""
-        targets = _as_targets("y", self._targets(y))
+        targets = as_targets("y", self._targets(y), binary=False)
         self.output_shape_ = targets.shape[1:]
         return self._fit(X, targets.reshape(len(targets), -1))
 
@@ -64,7 +64,7 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
                 raise UserError(
                     "known needs a graph over targets that vary, and this model was fitted with none."
                 )
-            prediction = prediction.given(_shaped(_as_targets("known", self._aligned(known)), shape))
+            prediction = prediction.given(self._known(known, shape))
         mean = prediction.values.reshape(shape)
         return (mean, np.asarray(prediction.std).reshape(shape)) if return_std else mean
 
@@ -72,7 +72,7 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
         return TASKS["regression"].model("gcrf")
 
     def _unfitted(self, settings: Any, scores: np.ndarray, targets: np.ndarray, seed: int) -> Stack:
-        return TargetStack(self.smoothing)
+        return TargetStack(settings.smoothing)
 
 
 @dataclass(eq=False, repr=False)
@@ -108,7 +108,7 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         given = self._targets(y)
         self.multilabel_ = given.ndim == 2
         if self.multilabel_:
-            labels = _as_labels("y", given)
+            labels = as_targets("y", given, binary=True)
             self.classes_ = np.arange(labels.shape[1])
             self.label_type_ = given.dtype
         else:
@@ -136,7 +136,7 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         """Each row's likeliest set of labels; or for a 1-D `y`, its class."""
         chosen = self._predict(X, known).label_sets()
         if self.multilabel_:
-            return chosen.astype(self.label_type_)
+            return chosen.astype(int).astype(self.label_type_)
         return self.classes_[np.minimum(chosen[:, 0], len(self.classes_) - 1)]
 
     def sample(
@@ -146,11 +146,7 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         chances, stack = self._predict(X, None).values, self._joint("sample")
         if not isinstance(draws, Integral) or draws < 1:
             raise UserError(f"draws must be a whole number of at least 1, not {draws!r}.")
-        labels = (
-            np.full(chances.shape, np.nan)
-            if known is None
-            else _known_labels(self._aligned(known), chances.shape)
-        )
+        labels = np.full(chances.shape, np.nan) if known is None else self._known(known, chances.shape)
         return stack.copula.sample(chances, labels, draws, np.random.default_rng(random_state)).astype(int)
 
     @property
@@ -164,9 +160,7 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         prediction = self.stack_.predict(scores)
         if known is None:
             return prediction
-        return self._joint("known").given(
-            prediction.values, _known_labels(self._aligned(known), prediction.values.shape)
-        )
+        return self._joint("known").given(prediction.values, self._known(known, prediction.values.shape))
 
     def _joint(self, wish: str) -> JointStack:
         if not isinstance(self.stack_, JointStack):
@@ -190,27 +184,3 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class, tags.classifier_tags.multi_label = False, True
         return tags
-
-
-def _as_targets(name: str, values: Any) -> np.ndarray:
-    targets = as_floats(name, values)
-    reject(name, targets, np.isinf(targets), "targets must be finite, or NaN for unknown")
-    return targets
-
-
-def _as_labels(name: str, values: Any) -> np.ndarray:
-    labels = as_floats(name, values)
-    reject(name, labels, ~np.isnan(labels) & (labels != 0) & (labels != 1), "labels must be 0, 1 or NaN")
-    return labels
-
-
-def _known_labels(known: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
-    return _shaped(_as_labels("known", known), shape)
-
-
-def _shaped(known: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if known.shape != shape:
-        raise UserError(
-            f"known must have a row for each row of X and a column for each output, {shape}, not {known.shape}."
-        )
-    return known.reshape(len(known), -1)

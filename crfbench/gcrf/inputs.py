@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crfbench.errors import UserError
-from crfbench.gcrf.arrays import as_floats, reject
+from crfbench.gcrf.arrays import as_floats, as_targets, reject
 from crfbench.gcrf.similarities import Graphs, checked_graphs
 
 
@@ -78,9 +78,4 @@ def labelled_problem(
 def with_targets(problem: Problem, name: str, values: ArrayLike, *, binary: bool) -> Problem:
     """Check `values` and make them the targets. Whatever they hold at a null output is ignored."""
     targets = np.where(problem.null, np.nan, per_output(name, values, problem.null.shape))
-    if binary:
-        wrong = ~np.isnan(targets) & (targets != 0) & (targets != 1)
-        reject(name, targets, wrong, "labels must be binary: 0, 1, or NaN for unknown")
-    else:
-        reject(name, targets, np.isinf(targets), "targets must be finite, or NaN for unknown")
-    return replace(problem, targets=targets)
+    return replace(problem, targets=as_targets(name, targets, binary=binary))

@@ -18,6 +18,8 @@ from crfbench.baselines.folds import make_folds
 from crfbench.baselines.named import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError, unknown
+from crfbench.gcrf.arrays import as_floats, as_targets
+from crfbench.gcrf.frames import ordered_known, ordered_structure
 from crfbench.gcrf.graphs import learn_graphs
 from crfbench.gcrf.stacking import Stack, checked_structure
 from crfbench.limits import why_not_learned
@@ -83,7 +85,7 @@ class StackedEstimator(BaseEstimator):
             raise UserError(f"gap must be a number of rows, or None to shuffle them, not {self.gap!r}.")
         X, binary, seed = self._features(X, reset=True), is_classifier(self), self._seed()
         check_consistent_length(X, targets)
-        structure = checked_structure(self.structure, targets.shape[1])
+        structure = checked_structure(ordered_structure(self.structure, self.output_names_), targets.shape[1])
         reason = why_not_learned(targets.shape[1], bool(structure))
         if reason and settings.graphs and (self.graphs is not None or not structure):
             warnings.warn(reason, stacklevel=3)
@@ -126,28 +128,33 @@ class StackedEstimator(BaseEstimator):
             "ensure_all_finite": "allow-nan",
             "ensure_min_samples": 2 if reset else 1,
         }
-        return validate_data(self, X, reset=reset, skip_check_array=is_frame, **rules)
+        return validate_data(self, _unmasked("X", X), reset=reset, skip_check_array=is_frame, **rules)
 
     def _targets(self, y: Any) -> np.ndarray:
         if y is None:
             raise UserError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rules = {"accept_sparse": True, "ensure_2d": False, "ensure_all_finite": "allow-nan", "dtype": None}
         self.output_names_ = list(getattr(y, "columns", ()))
-        return check_array(y, input_name="y", **rules)
+        return check_array(_unmasked("y", y), input_name="y", **rules)
 
-    def _aligned(self, known: Any) -> Any:
-        """A DataFrame's columns go by name if those of `y` had names. One that it lacks is unknown."""
-        if not hasattr(known, "to_numpy"):
-            return known
-        if hasattr(known, "columns") and self.output_names_:
-            if strange := [name for name in known.columns if name not in self.output_names_]:
-                raise unknown("output", str(strange[0]), map(str, self.output_names_))
-            known = known.reindex(columns=self.output_names_)
-        return known.to_numpy(dtype=object, copy=True, na_value=np.nan)
+    def _known(self, known: Any, shape: tuple[int, ...]) -> np.ndarray:
+        """The outputs that have been observed, as (M, N). They must come in this `shape`."""
+        values = as_targets("known", ordered_known(known, self.output_names_), binary=is_classifier(self))
+        if values.shape != shape:
+            raise UserError(
+                "known must have a row for each row of X and a column for each output, "
+                f"{shape}, not {values.shape}."
+            )
+        return values.reshape(len(values), -1)
 
     def _seed(self) -> int:
         given = self.random_state
         return int(given) if isinstance(given, Integral) else check_random_state(given).randint(2**31 - 1)
+
+
+def _unmasked(name: str, values: Any) -> Any:
+    """scikit-learn's checks drop a mask, and would learn from the values beneath it."""
+    return as_floats(name, values) if isinstance(values, np.ma.MaskedArray) and values.mask.any() else values
 
 
 def _predictor(estimator: Any, settings: Any, context: dict[str, Any]) -> Predictor:

@@ -81,6 +81,45 @@ def test_a_data_frame_reaches_the_base_predictors_whole():
     )
 
 
+def test_a_masked_cell_is_unknown_whatever_lies_beneath():
+    hidden = np.random.default_rng(0).random((150, 7)) < 0.2
+    masked = np.ma.masked_array(np.where(hidden, -999, np.hstack([X, TARGETS.targets])), hidden)
+    found, expected = (
+        GCRFRegressor(["ridge"]).fit(table[:, :4], table[:, 4:]).predict(table[:, :4], known=table[:, 4:])
+        for table in (masked, masked.filled(np.nan))
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "order"), [("cab", "cab", "cab"), ("bca", "cab", "bca"), ("xyz", "cab", "cab")]
+)
+def test_a_frame_of_structure_goes_by_its_names(rows, columns, order):
+    graph = pd.DataFrame([[0, 1, 2], [1, 0, 0], [2, 0, 0]], list("abc"), list("abc"))
+    shuffled = graph.loc[list(order), list(columns)].set_axis(list(rows))
+    model = GCRFRegressor(["ridge"], graphs=[], structure=shuffled)
+    model.fit(X, pd.DataFrame(TARGETS.targets, columns=list("abc")))
+    np.testing.assert_allclose(model.stack_.graphs[0], graph / 2)
+
+
+@pytest.mark.parametrize(("given", "meant"), [("auto", None), ("0.5", 0.5)])
+def test_smoothing_is_read_as_the_command_line_reads_it(given, meant):
+    found, expected = (
+        GCRFRegressor(["ridge"], smoothing=each).fit(X, TARGETS.targets).predict(X) for each in (given, meant)
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_labels_given_as_text_come_back_as_the_same_text():
+    found, expected = (GCRFClassifier(["logreg-l2"]).fit(X, each).predict(X) for each in (Y.astype(str), Y))
+    np.testing.assert_array_equal(found, expected.astype(str))
+
+
+def test_numbering_a_repeated_name_loses_no_base_predictor():
+    model = GCRFRegressor([("a", Ridge()), ("a-3", Ridge(2)), ("a", Ridge(3))]).fit(X, TARGETS.targets)
+    assert [each.estimator.alpha for each in model.predictors_.values()] == [1, 2, 3]
+
+
 def test_the_seed_reaches_unseeded_estimators():
     first, again, other = (
         GCRFRegressor([ExtraTreeRegressor()], cv=2, random_state=seed).fit(X, TARGETS.targets).predict(-X)
@@ -112,7 +151,7 @@ def test_one_target_gives_one_mean_and_deviation_for_each_row():
         ({"cv": 1}, Y, "cv must"),
         ({"gap": -1}, Y, "gap must"),
         ({"estimators": ["logreg-l2"], "gap": 500}, Y, "Too few training rows"),
-        ({}, 2 * Y, "labels must be 0, 1 or NaN"),
+        ({}, 2 * Y, "labels must be binary"),
         ({}, np.arange(150) % 3, "a column of 0 and 1 for each class"),
     ],
 )

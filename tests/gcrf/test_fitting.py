@@ -5,6 +5,7 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.optimize import minimize
@@ -138,6 +139,14 @@ def test_a_fit_repeats_exactly_and_leaves_its_input_alone(drawn, settings):
     )
     np.testing.assert_array_equal(weights_of(first), weights_of(second))
     assert (weights_of(first) > 0).all()
+
+
+def test_every_form_of_unknown_targets_gives_the_same_fit(draw):
+    drawn = draw(rows=30, unknown=0.3)
+    expected = weights_of(GCRF().fit(drawn.R, drawn.targets, drawn.S))
+    masked = np.ma.masked_equal(np.nan_to_num(drawn.targets, nan=-999), -999)
+    for targets in masked, pd.DataFrame(drawn.targets).astype("Float64"):
+        np.testing.assert_array_equal(weights_of(GCRF().fit(drawn.R, targets, drawn.S)), expected)
 
 
 def test_every_form_of_graphs_gives_the_same_fit(draw):

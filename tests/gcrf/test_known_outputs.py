@@ -80,6 +80,8 @@ def test_a_frame_of_known_outputs_goes_by_its_names(model, outputs, kind):
         np.testing.assert_array_equal(model.predict(X[TEST], known=frame), expected)
     with pytest.raises(UserError, match="output 'd'"):
         model.predict(X[TEST], known=known.rename(columns={"b": "d"}))
+    with pytest.raises(UserError, match="repeat one"):
+        model.predict(X[TEST], known=known.rename(columns={"b": "c"}))
 
 
 def test_bad_input_is_named(joint):
