@@ -1,6 +1,6 @@
 """Dates as people write them."""
 
-import warnings
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,12 @@ _DAYS = (
     r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]* \d{1,2},? \d{4}",
 )
 _DATE = rf"(?i)^({'|'.join(_DAYS)})(,?[ T]\d{{1,2}}:\d.*)?$"
+_ISO = r"(?is)\d{4}-\d\d([, T].*)?|\d{4}[-/.\d]+([ T][-+:.\d ]+Z?)?"
+_CLOCK = re.compile(
+    r"(?i),?[ T](?P<hour>\d+):(?P<minute>\d+)(:(?P<second>\d+)([.,](?P<fraction>\d+))?)?"
+    r"\s*(?P<half>[ap]m)?\s*(UTC|GMT)?(?P<offset>Z|[+-][\d:]+)?"
+)
+_CLOCK_FIELDS = {"minute": "%M", "second": "%S", "fraction": "%f", "half": "%p", "offset": "%z"}
 
 
 def look_like_dates(words: pa.Array) -> np.ndarray:
@@ -39,17 +45,35 @@ def readings(words: pa.Array, example: str) -> list[np.ndarray]:
 
 
 def _formats(example: str) -> list[str]:
-    from pandas.tseries.api import guess_datetime_format
-
-    if example[:4].isdigit():
+    """Not pandas's guess, which fails on `1:00 PM` and on two-digit years, and takes `May` for a full name."""
+    day, clock = re.findall(r"(?is)^(.*?)(,?[ T]\d+:.*)?$", example)[0]
+    if re.fullmatch(_ISO, example) or (time := _clock_format(clock)) is None:
         return ["ISO8601"]
-    day, _, clock = example.partition(" ")
-    if short_year := day.count("/") == 2 and day[-3] == "/":  # which pandas does not guess
-        example = f"{day[:-2]}20{day[-2:]} {clock}".strip()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that the date fits only the other order
-        form = guess_datetime_format(example, dayfirst=True) or "ISO8601"
-    form = form.replace("%Y", "%y") if short_year else form
-    if "%m" not in form or form.startswith("%d."):  # Dots are written only with the day first.
-        return [form]
-    return [form, form.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")]
+    template = re.sub(r"\w+", "{}", day)
+    return [template.format(*fields) + time for fields in _orders(day)]
+
+
+def _orders(day: str) -> list[tuple[str, str, str]]:
+    """What the three parts of a day may be."""
+    first, second, last = re.findall(r"\w+", day)
+    year = "%Y" if len(last) == 4 else "%y"
+    if first.isalpha():
+        return [(month, "%d", year) for month in ("%b", "%B")]
+    if second.isalpha():
+        return [("%d", month, year) for month in ("%b", "%B")]
+    if len(first) == 4:
+        return [("%Y", "%m", "%d")]
+    if "." in day and int(second) <= 12:  # Dots are written with the day first.
+        return [("%d", "%m", year)]
+    return [("%d", "%m", year), ("%m", "%d", year)]
+
+
+def _clock_format(clock: str) -> str | None:
+    """None for what is not understood, such as a zone's local name."""
+    if not (found := _CLOCK.fullmatch(clock)):
+        return None if clock else ""
+    fields = _CLOCK_FIELDS | {"hour": "%I" if found["half"] else "%H"}
+    for name in reversed(found.groupdict()):
+        if found[name]:
+            clock = clock[: found.start(name)] + fields[name] + clock[found.end(name) :]
+    return clock
