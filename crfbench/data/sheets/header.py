@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import median_high
 
 from crfbench.data.relation import as_number
+from crfbench.data.sheets.numbers import MISSING
 from crfbench.data.sheets.sheet import column_names
 
 SAMPLE_ROWS = 200
@@ -29,12 +30,16 @@ def find_header(rows: Sequence[Sequence[str]], width: int, source: str, raw: boo
         for place, row in enumerate(rows)
         if filled[place] + _lacks_a_corner(row, rows[place + 1 : place + 2], width) >= usual
     )
-    first, below = list(rows[start]), [row for row in rows[start + 1 :] if len(row) == width]
+    # Above a header such rows are more titles. Above data they are the header, or data with an empty cell.
+    while start and len(rows[start - 1]) == width < 2 * filled[start - 1] and _is_data(rows, start, width):
+        start -= 1
     notes = [f"Skipped what stands above the table, from '{_opening(rows[0])}' on."] if start else []
-    if raw or _is_data(first, below):
-        notes.append(f"There is no header, so the columns are named column1 to column{width}.")
+    if raw or _is_data(rows, start, width):
+        if not raw:
+            notes.append(f"There is no header, so the columns are named column1 to column{width}.")
         names = column_names([f"column{place + 1}" for place in range(width)], source)
-        return Header(names, start, False, () if raw else tuple(notes))
+        return Header(names, start, False, tuple(notes))
+    first, below = list(rows[start]), [row for row in rows[start + 1 :] if len(row) == width]
     if len(first) == width - 1:  # R leaves out the name of its index; others end each row with a separator
         first.insert(0 if any(row[-1].strip() for row in below) else width, "")
     while len(first) > width and not first[-1].strip():
@@ -48,13 +53,16 @@ def _lacks_a_corner(row: Sequence[str], following: Sequence[Sequence[str]], widt
     return indexed and (len(row) == width - 1 > 1 or not row[0].strip())
 
 
-def _is_data(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Each cell is a number or comes again in its column, and they do not just number the columns."""
-    if below and len(first) != len(below[0]):
+def _is_data(rows: Sequence[Sequence[str]], start: int, width: int) -> bool:
+    """Each cell is a number, is missing or comes again in its column, and they do not just number the columns."""
+    first, below = rows[start], [row for row in rows[start + 1 :] if len(row) == width]
+    if below and len(first) != width:
         return False
     numbering = [cell.strip() for cell in first if cell.strip()]
     return numbering != [str(place) for place in range(len(numbering))] and all(
-        as_number(cell.replace(",", ".")) is not None or any(row[place] == cell for row in below)
+        as_number(cell.replace(",", ".")) is not None
+        or (place > 0 and cell.strip() in MISSING)  # An empty corner belongs to a header.
+        or any(row[place] == cell for row in below)
         for place, cell in enumerate(first)
     )
 
