@@ -22,11 +22,12 @@ def conformed_graph(graph: Graph, schema: Schema) -> Graph:
                 f"it takes {schema.width:,} features, or the {schema.width:,} nodes that it learned from."
             )
         raise UserError(f"{graph.name} has {width:,} features, and the model takes {schema.width:,}.")
-    if unseen := [name for name in graph.classes if name not in schema.classes]:
+    places = _places(graph.classes, schema.classes)
+    if unseen := [name for name, place in zip(graph.classes, places, strict=True) if place < 0]:
         raise UserError(
             f"{graph.name} holds {listing(unseen)}, and the model knows only the classes {listing(schema.classes)}."
         )
-    codes = np.array([*map(schema.classes.index, graph.classes), UNLABELLED])
+    codes = np.array([*places, UNLABELLED])
     schema = schema.model_copy(update={"id": graph.schema.id})
     return replace(graph, labels=codes[graph.labels], classes=schema.classes, schema=schema)
 

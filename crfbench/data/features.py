@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from crfbench.data.relation import Column, Relation, are_truths, as_number, meaning
-from crfbench.data.selection import find, listing
+from crfbench.data.selection import find_all, listing
 from crfbench.errors import UserError
 from crfbench.limits import require_memory
 from crfbench.problem import Matrix, dense
@@ -116,8 +116,10 @@ def encode(relation: Relation, inputs: Sequence[Input]) -> tuple[Matrix, list[st
 
 def _present(relation: Relation, inputs: Sequence[Input]) -> list[str]:
     names = []
-    for column in inputs:
-        if (name := find(column.name, relation.places)) is None:
+    for column, name in zip(
+        inputs, find_all([column.name for column in inputs], relation.places), strict=True
+    ):
+        if name is None:
             raise UserError(f"{relation.source} has no column '{column.name}', which the model needs.")
         if name in relation.empty and len(relation) > 1:  # In a single row it is one missing value.
             raise UserError(f"The column '{name}' of {relation.source} is empty, and the model needs it.")
@@ -146,7 +148,8 @@ def _converted(relation: Relation, name: str, wanted: Input) -> tuple[Matrix, li
         codes, unseen = recode(relation, name, wanted.levels)
         if (count := len(wanted.levels)) <= 2:
             return np.where(codes < 0, np.nan, codes)[:, None], unseen
-        require_memory(32 * count * (codes < 0).sum(), f"Encoding '{name}'", "Leave it out with --ignore.")
+        if gaps := int((codes < 0).sum()):
+            require_memory(32 * count * gaps, f"Encoding '{name}'", "Leave it out with --ignore.")
         return _one_hot(count)[codes], unseen
     require_sound(relation, name)
     if "date" in (wanted.kind, relation.column(name).kind) and name not in relation.empty:

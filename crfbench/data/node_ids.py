@@ -43,11 +43,11 @@ def joined_nodes(
 
 def _node_names(relation: Relation, id: str) -> np.ndarray:
     names = relation.text(id)
-    counts = Counter(names)
-    if "" in counts:
+    distinct = set(names)
+    if "" in distinct:
         raise relation.refusal(id, int((names == "").argmax()), "and each node needs an id.")
-    if len(counts) < len(names):
-        first, again = np.flatnonzero(names == counts.most_common(1)[0][0])[:2]
+    if len(distinct) < len(names):
+        first, again = np.flatnonzero(names == Counter(names).most_common(1)[0][0])[:2]
         raise relation.refusal(
             id, again, f"as it is in {relation.locate(first)}. Each node needs its own id."
         )

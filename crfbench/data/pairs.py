@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crfbench.data.features import as_numbers
+from crfbench.data.features import as_numbers, require_sound
 from crfbench.data.relation import as_number
 from crfbench.data.selection import listing
 from crfbench.data.sheets import Sheet, typed
@@ -17,6 +17,7 @@ from crfbench.limits import MAX_EDGES, require_within
 
 _ENDS = (("source", "target"), ("from", "to"), ("src", "dst"))
 _WEIGHTS = ("weight", "weights", "w", "similarity", "strength")
+_SLOTS_PER_NAME = 16
 
 
 class Stranger(UserError):
@@ -41,7 +42,7 @@ def join(sheet: Sheet, names: Sequence[str] | np.ndarray, what: str) -> Pairs:
     ends = np.stack([_positions(sheet, column, known, what) for column in (first, second)])
     unused = [name for name in sheet.cells.column_names if name not in (first, second, weight, sheet.index)]
     notes = [f"Not used in {sheet.source}: {listing(unused)}. Weights go under 'weight'."] if unused else []
-    return Pairs(ends, _weights(sheet, weight) if weight else None, tuple(notes))
+    return Pairs(ends, _weights(sheet, weight) if weight else None, (*sheet.notes, *notes))
 
 
 def _with_header(sheet: Sheet, known: pa.Array) -> Sheet:
@@ -81,15 +82,35 @@ def _columns(sheet: Sheet) -> tuple[str, str, str | None]:
 
 def _positions(sheet: Sheet, column: str, known: pa.Array, what: str) -> np.ndarray:
     text = sheet.text(column)
-    places = pc.index_in(text, known)
-    if places.null_count:
-        row = pc.index(places.is_null(), True).as_py()
+    places = _look_up(text, known)
+    if (absent := places < 0).any():
+        row = int(absent.argmax())
         raise Stranger(f"{sheet.source}, {sheet.locate(row)}: '{text[row].as_py()[:60]}' is not {what}.")
-    return np.asarray(places, dtype=np.int64)
+    return places
+
+
+def _look_up(text: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
+    """Each text's position in `known`, or -1. Small numbers index a table, which is far quicker than hashing."""
+    if _are_integers(known) and _are_integers(text):
+        numbers = np.asarray(known.cast(pa.int64()))
+        if (beyond := numbers.max() + 1) <= _SLOTS_PER_NAME * len(known):
+            table = np.full(beyond + 1, -1, dtype=np.int32)
+            table[numbers] = np.arange(len(known))
+            return table.take(np.asarray(text.cast(pa.int64())), mode="clip")
+    return np.asarray(pc.index_in(text, known).fill_null(-1))
+
+
+def _are_integers(text: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether each is the one spelling of a number that fits 64 bits. `007` is another name than `7`."""
+    if not pc.all(pc.ascii_is_decimal(text)).as_py():
+        return False
+    digits = np.asarray(pc.binary_length(text))
+    return digits.max() <= 18 and not (np.asarray(pc.starts_with(text, "0")) & (digits > 1)).any()
 
 
 def _weights(sheet: Sheet, name: str) -> np.ndarray:
     relation = typed(replace(sheet, cells=sheet.cells.select([name])))
+    require_sound(relation, name, "Mend it.")  # --missing is not for weights
     weights = as_numbers(relation, name, "a number to serve as a weight.")
     if (wrong := ~(weights >= 0)).any():
         raise relation.refusal(

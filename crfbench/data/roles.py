@@ -20,6 +20,7 @@ _STAMP = re.compile(r"date|date[ _]?time|(.+[ _])?time[ _]?stamp|unix[ _]?time",
 _PERHAPS_TIME = re.compile(r"t|ts|time|when|epoch|step|day|week|month|year", re.IGNORECASE)
 _NEARLY_SORTED = 0.95
 _SHORTEST_COUNT = 20
+_EXACT_BELOW = 2**53  # Longer ids can differ and still be one float.
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 _NO_PART = ("none", "unlabelled", "unlabeled")
 
@@ -133,6 +134,8 @@ def is_key(relation: Relation, name: str) -> bool:
     values = relation.numbers(name)
     if name in relation.empty or (np.floor(values) < values).any():
         return False
+    if (np.abs(values) >= _EXACT_BELOW).any():
+        return len(set(relation.text(name))) == len(values)
     return len(np.unique(values, equal_nan=False)) == len(values)
 
 

@@ -13,11 +13,15 @@ _SHOWN = 8
 
 def find(name: str, names: Collection[str]) -> str | None:
     """The column of this name, or else the only one that differs from it just in letter case."""
-    if name in names:
-        return name
-    folded = tidy(name).casefold()
-    alike = [other for other in names if other.casefold() == folded]
-    return alike[0] if len(alike) == 1 else None
+    return name if name in names else find_all([name], names)[0]
+
+
+def find_all(wanted: Iterable[str], names: Collection[str]) -> list[str | None]:
+    """`find` for each name that is wanted, with one pass over the columns."""
+    by_folded: dict[str, str | None] = {}
+    for name in names:
+        by_folded[name.casefold()] = None if name.casefold() in by_folded else name
+    return [name if name in names else by_folded.get(tidy(name).casefold()) for name in wanted]
 
 
 def require(name: str, names: Collection[str], source: str) -> str:
@@ -60,8 +64,8 @@ def _matches(pattern: str, names: Collection[str], source: str) -> list[str]:
     for fold in (str, str.casefold):
         if found := [name for name in names if fnmatchcase(fold(name), fold(tidy(pattern)))]:
             return found
-    first, _, last = pattern.partition("..")
-    return ordered[ordered.index(first) : ordered.index(last) + 1] if {first, last} <= {*names} else []
+    first, last = find_all(pattern.partition("..")[::2], names)
+    return ordered[ordered.index(first) : ordered.index(last) + 1] if first and last else []
 
 
 def _no_column(name: str, names: Collection[str], source: str) -> UserError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from crfbench.data.features import as_numbers, choose_inputs, encode, joined_rows
 from crfbench.data.relation import TRUTH_WORDS, Relation, are_truths, as_number, meaning
-from crfbench.data.selection import find, require
+from crfbench.data.selection import find, find_all, require
 from crfbench.errors import UserError
 from crfbench.limits import MAX_OUTPUTS, require_memory, require_within
 from crfbench.problem import Table
@@ -56,7 +56,8 @@ def read_table(relation: Relation, name: str, schema: Schema) -> Table:
     require_rows(relation)
     features, notes = encode(relation, schema.inputs)
     require_memory(8 * len(relation) * len(schema.targets), f"Reading the targets of {relation.source}")
-    targets = joined_rows([_target(relation, target, schema)[:, None] for target in schema.targets])
+    columns = zip(schema.targets, find_all(schema.targets, relation.places), strict=True)
+    targets = joined_rows([_target(relation, target, name, schema)[:, None] for target, name in columns])
     times = None
     if time := schema.time and find(schema.time, relation.places):
         times = as_numbers(relation, time, "a date or a number to serve as the time.").copy()
@@ -106,8 +107,9 @@ def _words(relation: Relation, name: str) -> tuple[str, str] | None:
     return None
 
 
-def _target(relation: Relation, target: str, schema: Schema) -> np.ndarray:
-    if (name := find(target, relation.places)) is None:
+def _target(relation: Relation, target: str, name: str | None, schema: Schema) -> np.ndarray:
+    """`name` is the relation's column for the schema's `target`, if it has one."""
+    if name is None:
         return np.full(len(relation), np.nan)
     column, words = relation.column(name), schema.words.get(target, ())
     if column.kind == "date":

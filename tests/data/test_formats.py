@@ -227,3 +227,48 @@ def test_runs_of_spaces_part_columns_above_and_below_the_last_quote(read):
     )
     assert table.feature_names == ("a", "b  c")
     assert table.features.tolist() == [[1.5, 2.5], [3.5, 4.5], [5.5, 6.5]]
+
+
+@pytest.mark.parametrize("day", ["%Y-%m-%d", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y", "%B %d %Y"])
+@pytest.mark.parametrize("clock", [" %H:%M", " %I:%M %p", ", %I:%M:%S%p", " %H:%M:%S.%f +0000", " %H:%M UTC"])
+@pytest.mark.parametrize("start", ["2024-05-05 00:00", "2024-05-31 13:01"])
+def test_spellings_of_a_time_of_day(read, day, clock, start):
+    moments = pd.to_datetime([start, "2024-06-13 12:30"])
+    frame = pd.DataFrame({"when": moments.strftime(day + clock), "x": [1, 2], "y": [0, 1]})
+    assert read(frame.to_csv(index=False), target="y").times.tolist() == [at.timestamp() for at in moments]
+
+
+def test_a_zone_with_a_local_name_is_not_taken_for_utc(read):
+    with pytest.raises(UserError, match="not a date"):
+        read("when,x,y\n1/13/2024 10:00 EST,1,0\n1/14/2024 10:00 EST,2,1\n", target="y")
+
+
+@pytest.mark.parametrize("gap", ["", "?", "NA"])
+def test_a_first_row_with_a_missing_value_is_neither_a_title_nor_a_header(read, gap):
+    table = read(f"5.1,{gap},0\n4.9,3.0,1\n4.7,3.2,0\n", target="last:1")
+    np.testing.assert_array_equal(table.features, [[5.1, np.nan], [4.9, 3.0], [4.7, 3.2]])
+
+
+@pytest.mark.parametrize("above", ["", "Survey,,,\n"])
+def test_a_header_may_leave_a_column_without_a_name(read, above):
+    table = read(f"{above}a,,c,y\n1,2,3,0\n4,5,6,1\n7,8,9,0\n", target="y")
+    assert (table.feature_names, len(table.targets)) == (("a", "Unnamed: 1", "c"), 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "missing"),
+    [
+        ("x;y\n1,5;0\n-9,5;1\n", "-9,5"),
+        ("x,y\n1.5,0\ninf,1\n", "inf"),
+        ("x,y\n1.5,0\n# a remark\n-,1\n", "-"),
+    ],
+)
+def test_a_missing_value_is_named_as_the_file_spells_it(read, text, missing):
+    np.testing.assert_array_equal(read(text, target="y", missing=missing).features, [[1.5], [np.nan]])
+
+
+def test_a_column_of_very_many_words_is_free_text_and_may_be_the_id(read):
+    names = [f"n{number}" for number in range(limits.MAX_CLASSES, -1, -1)]
+    frame = pd.DataFrame({"user_id": names, "remark": names, "x": 0.5, "y": 1})
+    table = read(frame.to_csv(index=False), target="y")
+    assert (table.feature_names, table.ids.tolist()) == (("x",), names)

@@ -99,6 +99,7 @@ def test_a_new_graph_keeps_the_classes_of_training(read):
         (NODES, {"edges": "007,7\n7,07\n"}, "line 2: '07' is not in the column 'id'"),
         (NODES, {"edges": "8,9\n007,7\n"}, "line 1: '8' is not in the column 'id'"),
         (NODES, {"edges": "a,b,weight\n007,7,heavy\n"}, "'heavy' in line 2"),
+        (NODES, {"edges": "007,7,1.5\n7,d,2.5\n7,NA,3 kg\n"}, r"'3 kg' in line 3 .* Mend it\.$"),
         (NODES, {"edges": "007\n7\n"}, "needs two columns"),
         (NODES, {"target": "x,y"}, "needs one --target"),
         (NODES, {"knn": 2}, "--knn does not apply"),
@@ -146,3 +147,25 @@ def test_pyg_data_sets_by_name(real_data, tmp_path, monkeypatch):
     ]:
         with pytest.raises(UserError, match=message):
             load(DataSpec(source=source))
+
+
+@pytest.mark.parametrize(
+    "ids", [(2, 0, 11, 5), (2, "02", 11, 5), (2, 0, 10**15, 5), [10**30 + n for n in range(4)]]
+)
+def test_numbers_as_ids_are_matched_as_text(read, ids):
+    nodes = "id,y\n{},u\n{},v\n{},u\n{},v\n".format(*ids)
+    edges = "{0},{1}\n{2},{1}\n".format(*ids)
+    assert read(nodes, target="y", edges=edges).adjacency.toarray().tolist() == PATH
+    for stranger in ("3", "12", "999", "05", "9" * 20):
+        with pytest.raises(UserError, match=f"line 3: '{stranger}' is not in the column 'id'"):
+            read(nodes, target="y", edges=f"{edges}{ids[0]},{stranger}\n")
+
+
+def test_a_first_edge_with_an_empty_cell_is_not_skipped(read):
+    nodes = "id,y\n1,u\n2,v\n3,u\n4,v\n"
+    graph = read(nodes, target="y", edges="1,2,1,\n2,3,1,1999\n3,2,1,2000\n")
+    assert graph.adjacency.toarray().tolist() == PATH
+    with pytest.raises(UserError, match=r"line 1 .* a weight must be a number"):
+        read(nodes, target="y", edges="1,2,\n2,3,1\n3,4,1\n")
+    titled = read(nodes, target="y", edges="Friends,\n1,2\n2,3\n")
+    assert "Skipped what stands above the table, from 'Friends' on." in titled.notes

@@ -31,7 +31,7 @@ def default_split(table):
 
 
 @pytest.mark.parametrize(
-    "target", ["wind,rain", ("rain", "wind"), "last:2", "rain..wind", "[rw]*", "RAIN, wind"]
+    "target", ["wind,rain", ("rain", "wind"), "last:2", "rain..wind", "Rain..Wind", "[rw]*", "RAIN, wind"]
 )
 def test_ways_to_name_the_targets(read, target):
     table = read(SURVEY, target=target)
@@ -65,6 +65,12 @@ def test_ids_row_numbers_free_text_and_empty_columns_are_not_features(read):
     assert (table.feature_names, table.schema.id) == (("shop_id",), "userId")
     assert all(said(table, text) for text in ("numbers: 'Unnamed: 0'", "text: 'remark'", "empty: 'void'"))
     assert read(frame.to_csv(index_label="n"), target="y").feature_names == ("shop_id",)
+
+
+def test_ids_too_long_for_a_float_are_still_ids(read):
+    ids = [str(10**18 + number) for number in range(3)]
+    table = read("user_id,x,y\n{},0.5,0\n{},1.5,1\n{},2.5,0\n".format(*ids), target="y")
+    assert (table.feature_names, table.ids.tolist()) == (("x",), ids)
 
 
 def test_a_sparse_arff_stays_sparse_with_missing_values(read):

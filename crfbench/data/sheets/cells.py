@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crfbench.data.relation import Column, Fault, Kind, Relation, tidy
+from crfbench.data.relation import Column, Fault, Kind, Relation, as_number, tidy
 from crfbench.data.sheets import dates, numbers
 from crfbench.data.sheets.sheet import Sheet, as_text, is_ascii, is_text, matching
 from crfbench.errors import UserError
-from crfbench.limits import MAX_LEVELS, MAX_ROWS, require_memory, require_within
+from crfbench.limits import MAX_CLASSES, MAX_LEVELS, MAX_ROWS, require_memory, require_within
 
 _FEW_LEVELS = 20
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _DRESSED_NUMBER = r"^-?([$€£] ?-?[\d.,]+|[\d.,]+ ?[%$€£-]|\([$€£]?[\d.,]+\))$"
 
@@ -29,8 +30,12 @@ def typed(sheet: Sheet, missing: Sequence[str] = ()) -> Relation:
     require_memory(16 * rows * width, f"Reading {sheet.source}")
     _refuse_totals(sheet)
     values, columns = np.empty((rows, width), order="F"), []
+    gaps = pa.array([*numbers.MISSING, *missing], pa.large_string())
+    stand_ins = numbers.readings(gaps[len(numbers.MISSING) :])[sheet.decimal or "."]
     for place, (name, cells) in enumerate(zip(sheet.cells.column_names, sheet.cells.columns, strict=True)):
-        column, values[:, place] = _typed(sheet, name, cells, missing)
+        column, values[:, place] = _typed(sheet, name, cells, gaps)
+        if missing and column.kind == "numeric":
+            values[np.isin(values[:, place], stand_ins), place] = np.nan
         columns.append(column)
     for place in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
         fault = Fault(int(np.isinf(values[:, place]).argmax()), "which is not finite")
@@ -53,7 +58,7 @@ def _refuse_totals(sheet: Sheet) -> None:
             raise UserError(f"{sheet.source}, {sheet.locate(len(first) - 1)}: Remove this row of totals.")
 
 
-def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: Sequence[str]) -> _Typed:
+def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: pa.Array) -> _Typed:
     if pa.types.is_float64(cells.type):
         return Column(name), cells.to_numpy()
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type) or pa.types.is_null(cells.type):
@@ -65,10 +70,31 @@ def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: Sequence[st
             cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy() / _PER_SECOND[cells.type.unit]
         )
         return Column(name, "date" if pa.types.is_timestamp(cells.type) else "numeric"), seconds
-    words = _Words.of(name, as_text(cells), [*numbers.MISSING, *missing])
+    text = as_text(cells)
+    if (plain := _in_plain_form(text, sheet, missing)) is not None:
+        return _typed(sheet, name, plain, missing)
+    words = _Words.of(name, text, missing)
     if not len(words.distinct):
         return Column(name), np.full(len(cells), np.nan)
     return _as_dates(words) or _as_numbers(words, sheet) or _as_levels(words)
+
+
+def _in_plain_form(text: pa.ChunkedArray, sheet: Sheet, missing: pa.Array) -> pa.ChunkedArray | None:
+    """Numbers or ISO dates, if Arrow can read every one. This only saves the time of weighing each word."""
+    first = text[0].as_py() if len(text) else ""
+    if as_number(first) is not None and numbers.usual_mark(sheet.decimal, sheet.regional) == ".":
+        form = pa.float64()
+    elif _ISO_DATE.fullmatch(first):
+        form = pa.timestamp("s")
+    else:
+        return None
+    if pc.any(gaps := pc.is_in(text, missing)).as_py():
+        text = pc.if_else(gaps, None, text)
+    try:
+        plain = text.cast(form)
+    except pa.ArrowInvalid:
+        return None
+    return None if form == pa.float64() and pc.any(pc.is_nan(plain)).as_py() else plain  # such as `Nan`
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +106,9 @@ class _Words:
     codes: np.ndarray
 
     @classmethod
-    def of(cls, name: str, text: pa.ChunkedArray, missing: Sequence[str]) -> "_Words":
+    def of(cls, name: str, text: pa.ChunkedArray, missing: pa.Array) -> "_Words":
         encoded = text.combine_chunks().dictionary_encode()
-        kept = ~np.asarray(pc.is_in(encoded.dictionary, pa.array(missing)))
+        kept = ~np.asarray(pc.is_in(encoded.dictionary, missing))
         places = np.where(kept, kept.cumsum() - 1, -1)
         return cls(name, encoded.dictionary.filter(kept), places[encoded.indices.to_numpy()])
 
@@ -137,6 +163,8 @@ def _as_levels(words: _Words) -> _Typed:
     spellings = words.distinct
     if not is_ascii(spellings):
         spellings = pa.array(map(tidy, spellings.to_pylist()))
+    elif len(spellings) > MAX_CLASSES:  # Too many for levels or classes, so their order means nothing.
+        return words.meaning("string", np.arange(len(spellings)), tuple(spellings.to_pylist()))
     codes = pc.rank(spellings, tiebreaker="dense").to_numpy().astype(int) - 1
     levels = spellings.take(np.unique(codes, return_index=True)[1])
     is_free = (

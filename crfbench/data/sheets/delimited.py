@@ -22,7 +22,7 @@ from crfbench.data.sheets.layout import (
     records_of,
     usual_width,
 )
-from crfbench.data.sheets.numbers import MISSING, decimal_mark
+from crfbench.data.sheets.numbers import MISSING, decimal_mark, usual_mark
 from crfbench.data.sheets.sheet import Sheet, column_names, saved_index, without_padding
 from crfbench.data.text import read_utf8
 from crfbench.errors import UserError
@@ -42,7 +42,7 @@ def read_delimited(path: Path, raw: bool) -> Sheet:
 
     rows = [record.fields for record in sample[header.body :] if len(record.fields) == len(header.names)]
     decimal, regional = decimal_mark(cell for row in rows for cell in row), separator == ";"
-    mark = None if raw else decimal or (None if regional else ".")
+    mark = None if raw else usual_mark(decimal, regional)
     numeric = [
         name for name, *cells in zip(header.names, *rows, strict=True) if mark and _are_amounts(cells, mark)
     ]

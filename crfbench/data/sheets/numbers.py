@@ -33,6 +33,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
+def usual_mark(proven: str | None, regional: bool) -> str | None:
+    """The decimal mark to read a file by. Without proof it is the point, unless the file is `regional`."""
+    return proven or (None if regional else ".")
+
+
 def readings(words: pa.Array) -> dict[str, np.ndarray]:
     """What the words mean under each decimal mark, with NaN for one that is then no number."""
     if not is_ascii(words):
