@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from crfbench.errors import UserError, unknown
 from crfbench.gnn.edge_index import SortedEdges, plain_edge_index
 from crfbench.gnn.field import Edges
-from crfbench.gnn.sparse import Pattern, edge_dot, edge_softmax, mean_field, unit_rows
+from crfbench.gnn.sparse import SMALLEST_LOG_SIGMA, Coupling, Pattern, mixture, smooth
 
 _SIMILARITIES = ("gaussian", "nn", "uniform")
-_SMALLEST_LOG_SIGMA = math.log(1e-6)
 _LOG_OF_ZERO = -1e30
 
 
@@ -100,7 +99,7 @@ class CRFLayer(nn.Module):
 
     @property
     def sigma(self) -> Tensor | None:
-        return self.log_sigma.clamp_min(_SMALLEST_LOG_SIGMA).exp() if self.similarity == "gaussian" else None
+        return self.log_sigma.clamp_min(SMALLEST_LOG_SIGMA).exp() if self.similarity == "gaussian" else None
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         if x.dim() != 2 or x.shape[1] != self.channels or not x.is_floating_point():
@@ -112,41 +111,29 @@ class CRFLayer(nn.Module):
             known = self._sorted = SortedEdges.of(*graph)
         dtype = torch.promote_types(x.dtype, torch.float32)
         edges = known.weighted(None if edge_weight is None else edge_weight.to(dtype))
-        with torch.autocast(x.device.type, enabled=False):
-            return self.smooth(x.to(dtype), [edges] * self.iterations).to(x.dtype)
+        return self.smooth(x.to(dtype), [edges] * self.iterations).to(x.dtype)
 
     def smooth(self, x: Tensor, steps: Sequence[Edges]) -> Tensor:
         """Equation 14 once over each of `steps`, of which each is a leading part of the one before."""
-        h = mean_field([step.pattern for step in steps], *self._mixture(x, steps[0]), x) if steps else x
+        h = smooth([step.pattern for step in steps], x, self._coupling(x, steps[0])) if steps else x
         return h + x[: len(h)] if self.residual else h
-
-    def _mixture(self, x: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-        """Equation 14 as H_i = (1 − gate_i)·B_i + gate_i·Σ_j shares_ij·H_j, in which nothing can overflow.
-
-        shares_ij = g_ij / Σ_j g_ij        gate_i = sigmoid(log β − log α + log Σ_j g_ij)
-        """
-        pattern, scores = edges.pattern, self._scores(x, edges.pattern)
-        scores = scores if edges.counts is None else scores + edges.counts.log()
-        weighted = scores if edges.weights is None else scores + _log(edges.weights)
-        shares, log_mass = edge_softmax(pattern, weighted)
-        if self.similarity != "gaussian":  # g sums to 1 before the edges' weights
-            even = edges.weights is None
-            log_mass = torch.zeros_like(log_mass) if even else log_mass - edge_softmax(pattern, scores)[1]
-        if pattern.has_empty_rows:
-            log_mass = log_mass.masked_fill((pattern.degrees == 0)[:, None], _LOG_OF_ZERO)
-        return shares, torch.sigmoid(log_mass + (self.log_beta - self.log_alpha))
 
     def shares(self, x: Tensor, pattern: Pattern) -> Tensor:
         """g over its sum at each node, with no regard to the edges' weights."""
-        return edge_softmax(pattern, self._scores(x, pattern))[0]
+        return mixture(pattern, x, self._coupling(x, Edges(pattern, None)))[0]
 
-    def _scores(self, x: Tensor, pattern: Pattern) -> Tensor:
-        """log g, up to a constant for each row where g is a softmax."""
+    def _coupling(self, x: Tensor, edges: Edges) -> Coupling:
+        """An edge's weight multiplies g after any softmax. Its count in a sample does so before."""
+        logs = self.log_alpha, self.log_beta
+        if self.similarity == "gaussian":
+            return Coupling(*logs, self.log_sigma, offsets=_log_product(edges.weights, edges.counts))
+        softmax = Coupling(*logs, offsets=_log_product(edges.counts), normalised=True)
         if self.similarity == "nn":
-            return edge_dot(pattern, x, functional.linear(self.query.to(x.dtype), self.key.to(x.dtype)))
-        if (sigma := self.sigma) is not None:
-            return edge_dot(pattern, unit_rows(x)) * sigma**-2
-        return x.new_zeros(pattern.edges, 1)
+            softmax = softmax._replace(query=self.query.to(x.dtype), key=self.key.to(x.dtype))
+        if edges.weights is None:
+            return softmax
+        g, _ = mixture(edges.pattern, x, softmax)
+        return Coupling(*logs, offsets=_log_product(g, edges.weights))
 
     @torch.no_grad()
     def describe(self, x: Tensor, edges: Edges) -> dict[str, float]:
@@ -156,7 +143,7 @@ class CRFLayer(nn.Module):
         variation between a node's g and equal weights.
         """
         pattern = edges.pattern
-        shares, gate = self._mixture(x, edges)
+        shares, gate = mixture(pattern, x, self._coupling(x, edges))
         from_others = shares[:, 0] * gate[pattern.targets, 0] * (pattern.targets != pattern.sources)
         unevenness = (self.shares(x, pattern)[:, 0] - 1 / pattern.degrees[pattern.targets]).abs() / 2
         values = {"alpha": self.alpha, "beta": self.beta, "sigma": self.sigma}
@@ -167,7 +154,10 @@ class CRFLayer(nn.Module):
         return f"{self.channels}, similarity={self.similarity!r}, iterations={self.iterations}"
 
 
-def _log(weights: Tensor) -> Tensor:
-    """A logarithm whose value and slope are finite at 0."""
-    absent = weights == 0
-    return weights.masked_fill(absent, 1).log().masked_fill(absent, _LOG_OF_ZERO)
+def _log_product(*columns: Tensor | None) -> Tensor | None:
+    """Of those that are given, if any are. Its value and slope are finite at 0."""
+    if not (given := [column for column in columns if column is not None]):
+        return None
+    product = reduce(torch.mul, given)
+    absent = product == 0
+    return product.masked_fill(absent, 1).log().masked_fill(absent, _LOG_OF_ZERO)

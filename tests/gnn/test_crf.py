@@ -95,11 +95,11 @@ def test_permuting_nodes_permutes_outputs(similarity):
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("sigma", [1.0, 0.1, 1e-3, 1e-30])
 @pytest.mark.parametrize("weight", [None, torch.zeros(20), torch.ones(20)], ids=["plain", "zeros", "ones"])
-def test_finite_on_isolated_nodes_zero_rows_and_small_sigma(similarity, sigma, weight):
-    x, edge_index = random_graph(3)
+def test_finite_on_isolated_nodes_zero_rows_and_small_sigma(device, similarity, sigma, weight):
+    x, edge_index = (part.to(device) for part in random_graph(3))
     x = (100 * x).float().requires_grad_()
-    layer = CRFLayer(5, similarity, sigma=sigma, self_loops=False)
-    out = layer(x, edge_index, weight)
+    layer = CRFLayer(5, similarity, sigma=sigma, self_loops=False).to(device)
+    out = layer(x, edge_index, weight if weight is None else weight.to(device))
     out.square().sum().backward()
     assert all(value.isfinite().all() for value in (out, x.grad, *(p.grad for p in layer.parameters())))
     assert torch.equal(out[-1], x[-1])
@@ -132,12 +132,28 @@ def test_it_trains_inside_a_pyg_model_on_batches():
     torch.testing.assert_close(copy.deepcopy(crf)(h, EdgeIndex(batch.edge_index)), crf(h, batch.edge_index))
 
 
-def test_low_precision_inputs_keep_their_type():
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+def test_low_precision_inputs_keep_their_type_and_autocast_changes_nothing(device, similarity):
+    x, edge_index = (part.to(device) for part in random_graph(5))
+    layer, x = CRFLayer(5, similarity).to(device), x.bfloat16().requires_grad_()
+    with torch.autocast(device.type, torch.bfloat16):
+        out = layer(x, edge_index)
+    expected = layer(x.float(), edge_index).bfloat16()
+    torch.testing.assert_close(out, expected, rtol=0, atol=0)
+    torch.testing.assert_close(*(torch.autograd.grad(each, x, x) for each in (out, expected)))
+    halved = copy.deepcopy(layer).bfloat16()
+    halved(x, edge_index).sum().backward()
+    assert all(parameter.grad.dtype == torch.bfloat16 for parameter in halved.parameters())
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+def test_an_input_that_changes_before_the_backward_pass_is_refused(similarity):
     x, edge_index = random_graph(5)
-    layer = CRFLayer(5, "nn")
-    with torch.autocast("cpu", torch.bfloat16):
-        out = layer(x.bfloat16(), edge_index)
-    torch.testing.assert_close(out, layer(x.bfloat16().float(), edge_index).bfloat16())
+    hidden = x.requires_grad_() * 2
+    out = CRFLayer(5, similarity).double()(hidden, edge_index)
+    hidden.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        out.sum().backward()
 
 
 def test_fixed_weights_are_saved_and_not_learned():

@@ -3,22 +3,22 @@ import pytest
 import torch
 from scipy import sparse
 from torch.autograd import gradcheck
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import cosine_similarity, leaky_relu
 
 from crfbench.gnn.device import reproducibly
 from crfbench.gnn.sparse import (
+    Coupling,
     Pattern,
     aggregate,
     attend,
     drop_edges,
     dropout,
     dropped_product,
-    edge_dot,
-    edge_softmax,
     elu,
     mean_field,
+    mixture,
     product,
-    unit_rows,
+    smooth,
 )
 from crfbench.spec import Runtime
 
@@ -59,15 +59,6 @@ def test_aggregate_is_a_weighted_sum_with_right_gradients(pattern, heads, channe
     )
 
 
-@pytest.mark.parametrize("channels", [1, 7, 70])
-def test_edge_dot(pattern, channels):
-    x, form = random(pattern, COLUMNS, channels), random(pattern, channels, channels)
-    for inputs, turned in (((x,), x), ((x, form), x @ form)):
-        expected = torch.stack([turned[i] @ x[j] for _, (i, j) in edges_of(pattern)])
-        torch.testing.assert_close(edge_dot(pattern, *inputs)[:, 0], expected)
-        assert gradcheck(lambda *given: edge_dot(pattern, *given), inputs, fast_mode=True, nondet_tol=1e-10)
-
-
 @pytest.mark.parametrize(("heads", "channels"), [(1, 7), (8, 8), (3, 5), (16, 8), (2, 70)])
 @pytest.mark.parametrize("rate", [0, 0.4])
 def test_attention_is_a_softmax_over_each_rows_edges(device, heads, channels, rate):
@@ -90,31 +81,76 @@ def test_attention_is_a_softmax_over_each_rows_edges(device, heads, channels, ra
     )
 
 
-def test_edge_softmax_and_its_log_sums(pattern):
-    scores = random(pattern, pattern.edges, 1)
-    shares, log_sums = edge_softmax(pattern, scores + 1000)
+def random_coupling(pattern, channels, similarity, normalised):
+    shapes = {"log_alpha": (), "log_beta": (), "offsets": (pattern.edges, 1)}
+    shapes |= {
+        "cosine": {"log_sigma": ()},
+        "product": dict.fromkeys(["query", "key"], (channels, channels)),
+    }.get(similarity, {})
+    tensors = {name: random(pattern, *shape) / channels for name, shape in shapes.items()}
+    return Coupling(**tensors, normalised=normalised)
+
+
+def has_right_gradients(operation, x, coupling):
+    given = {name: value for name, value in coupling._asdict().items() if torch.is_tensor(value)}
+
+    def call(x, *values):
+        return operation(x, coupling._replace(**dict(zip(given, values, strict=True))))
+
+    return gradcheck(call, (x, *given.values()), fast_mode=True, nondet_tol=1e-10)
+
+
+@pytest.mark.parametrize("channels", [1, 7, 70])
+@pytest.mark.parametrize("similarity", ["cosine", "product", None])
+@pytest.mark.parametrize("normalised", [False, True])
+def test_the_mixture_is_g_over_its_sum_and_the_neighbours_part(pattern, channels, similarity, normalised):
+    x, coupling = (
+        random(pattern, COLUMNS, channels),
+        random_coupling(pattern, channels, similarity, normalised),
+    )
+    log_g, alpha, beta = coupling.offsets[:, 0].clone(), coupling.log_alpha.exp(), coupling.log_beta.exp()
+    for edge, (i, j) in edges_of(pattern):
+        if similarity == "cosine":
+            log_g[edge] += cosine_similarity(x[i], x[j], 0) / coupling.log_sigma.exp() ** 2
+        if similarity == "product":
+            log_g[edge] += (x[i] @ coupling.query) @ (x[j] @ coupling.key)
+    shares, gate = mixture(pattern, x, coupling)
     for row in range(ROWS):
-        own = pattern.targets == row
-        torch.testing.assert_close(shares[own], scores[own].softmax(0))
-        torch.testing.assert_close(log_sums[row], scores[own].logsumexp(0) + 1000)
-
-    def finite_outputs(scores):
-        shares, log_sums = edge_softmax(pattern, scores)
-        return shares, log_sums[pattern.degrees > 0]
-
-    assert gradcheck(finite_outputs, scores, fast_mode=True, nondet_tol=1e-10)
+        g = log_g[pattern.targets == row].exp()
+        torch.testing.assert_close(shares[pattern.targets == row, 0], g / g.sum())
+        mass = beta * (g / g.sum() if normalised else g).sum()
+        torch.testing.assert_close(gate[row, 0], mass / (alpha + mass))
+    assert has_right_gradients(lambda *given: mixture(pattern, *given), x, coupling)
 
 
 @pytest.mark.parametrize("degree", [1, 15, 16, 17, 100])
-def test_edge_softmax_in_single_precision_at_any_degree(device, degree):
-    pattern = Pattern.of_csr(np.arange(4) * degree, np.zeros(3 * degree), 1, device)
+@pytest.mark.parametrize("level", [-1000, 0, 1000])
+def test_the_mixture_in_single_precision_at_any_degree_and_level(device, degree, level):
+    pattern = Pattern.of_csr(np.arange(4) * degree, np.zeros(3 * degree), 3, device)
     torch.manual_seed(0)
     scores, slope = 20 * torch.randn(2, 3 * degree, 1, device=device)
-    results = []
-    for softmax in (lambda s: edge_softmax(pattern, s)[0], lambda s: s.view(3, -1).softmax(1).view(-1, 1)):
-        results.append(torch.autograd.functional.vjp(softmax, scores, slope))
-    torch.testing.assert_close(results[0][0], results[1][0], rtol=1e-5, atol=1e-37)
-    torch.testing.assert_close(results[0][1], results[1][1], rtol=1e-4, atol=1e-4)
+    zero, x = scores.new_zeros(()), scores.new_ones(3, 1)
+
+    def reference(scores):
+        return scores.view(3, -1).softmax(1).view(-1, 1), scores.view(3, -1).logsumexp(1, True).sigmoid()
+
+    (values, slopes), (expected, expected_slopes) = (
+        torch.autograd.functional.vjp(each, scores + level, (slope, x))
+        for each in (lambda scores: mixture(pattern, x, Coupling(zero, zero, offsets=scores)), reference)
+    )
+    torch.testing.assert_close(values, expected, rtol=1e-5, atol=1e-37)
+    torch.testing.assert_close(slopes, expected_slopes, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("similarity", ["cosine", "product", None])
+def test_smoothing_is_the_mean_field_of_the_mixture(pattern, similarity):
+    nested = Pattern(pattern.starts, pattern.sources % ROWS, COLUMNS)
+    steps, x = [nested, nested.first(5, ROWS)], random(pattern, COLUMNS, 70)
+    coupling = random_coupling(pattern, 70, similarity, normalised=False)
+    torch.testing.assert_close(
+        smooth(steps, x, coupling), mean_field(steps, *mixture(nested, x, coupling), x)
+    )
+    assert has_right_gradients(lambda *given: smooth(steps, *given), x, coupling)
 
 
 @pytest.mark.parametrize("channels", [5, 70])
@@ -150,14 +186,6 @@ def test_product(pattern):
     a, b = random(pattern, 6, 4), random(pattern, 4, 3)
     torch.testing.assert_close(product(a, b), a @ b)
     assert gradcheck(product, (a, b))
-
-
-@pytest.mark.parametrize("channels", [3, 70])
-def test_unit_rows(pattern, channels):
-    x = random(pattern, 4, channels)
-    torch.testing.assert_close(unit_rows(x), x / x.norm(dim=1, keepdim=True))
-    assert gradcheck(unit_rows, x, fast_mode=True)
-    assert not unit_rows(0 * x).any()
 
 
 def test_strided_inputs_are_read_by_value(pattern):
@@ -209,8 +237,8 @@ def test_threads_do_not_change_a_result():
 
     def on(threads):
         with reproducibly(0, Runtime(threads=threads)):
-            shares, _ = edge_softmax(pattern, edge_dot(pattern, x))
-            h = mean_field([pattern], shares, x[:, :1].sigmoid(), aggregate(pattern, shares, x))
+            coupling = Coupling(*torch.zeros(3))
+            h = smooth([pattern], aggregate(pattern, mixture(pattern, x, coupling)[0], x), coupling)
             out = attend(pattern, x, h, 0.5, True)
             return out, *torch.autograd.grad(out, x, x)
 

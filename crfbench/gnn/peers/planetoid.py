@@ -9,7 +9,6 @@ from crfbench.gnn.field import ReceptiveField
 from crfbench.gnn.layers import Linear
 from crfbench.gnn.model import TrainedModule
 from crfbench.gnn.peers.skipgram import Examples, embed
-from crfbench.gnn.sparse import unit_rows
 from crfbench.gnn.training import History
 from crfbench.problem import Fit, Graph, Matrix, Training
 from crfbench.settings.peers import PlanetoidSettings
@@ -42,7 +41,7 @@ class Planetoid(TrainedModule):
             return classmates.draw(generator.poisson(share * pairs), settings.negatives)
 
         vectors = embed(graph.adjacency, settings, generator, label_examples)
-        network.embeddings.copy_(unit_rows(torch.from_numpy(vectors)))
+        network.embeddings.copy_(nn.functional.normalize(torch.from_numpy(vectors)))
         return super().learn(network, features, training)
 
 

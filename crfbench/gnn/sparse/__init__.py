@@ -4,6 +4,7 @@
 for any device).
 """
 
+from crfbench.gnn.sparse.coupling import SMALLEST_LOG_SIGMA, Coupling
 from crfbench.gnn.sparse.ops import (
     adam,
     aggregate,
@@ -11,16 +12,17 @@ from crfbench.gnn.sparse.ops import (
     drop_edges,
     dropout,
     dropped_product,
-    edge_dot,
-    edge_softmax,
     elu,
     mean_field,
+    mixture,
     product,
-    unit_rows,
+    smooth,
 )
 from crfbench.gnn.sparse.pattern import Pattern
 
 __all__ = [
+    "SMALLEST_LOG_SIGMA",
+    "Coupling",
     "Pattern",
     "adam",
     "aggregate",
@@ -28,10 +30,9 @@ __all__ = [
     "drop_edges",
     "dropout",
     "dropped_product",
-    "edge_dot",
-    "edge_softmax",
     "elu",
     "mean_field",
+    "mixture",
     "product",
-    "unit_rows",
+    "smooth",
 ]

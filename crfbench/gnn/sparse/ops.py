@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from crfbench.gnn.sparse import native, portable
+from crfbench.gnn.sparse.coupling import Coupling
 from crfbench.gnn.sparse.pattern import Pattern
 
-_SHORTEST_ROW = 1e-12
 _ATTENTION_LEAK = 0.2
 
 
@@ -34,16 +34,13 @@ def attend(pattern: Pattern, ends: Tensor, z: Tensor, rate: float, training: boo
     return _backend(z).attend(pattern, ends, z, _ATTENTION_LEAK, keep)
 
 
-def edge_dot(pattern: Pattern, x: Tensor, form: Tensor | None = None) -> Tensor:
-    """x[i] · x[j] for each edge, or x[i] · form · x[j], as one head. The rows are the first of the columns."""
-    _require_rows((x, max(pattern.rows, pattern.columns)))
-    return _backend(x).edge_dot(pattern, x, form)
+def mixture(pattern: Pattern, x: Tensor, coupling: Coupling) -> tuple[Tensor, Tensor]:
+    """The weights of a CRF's update, in a form in which nothing can overflow. The rows are the first of the columns.
 
-
-def edge_softmax(pattern: Pattern, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """The softmax of one head over each row's edges, and the row's log Σ exp, which is −∞ if it has none."""
-    _require_rows((scores, pattern.edges))
-    return _backend(scores).edge_softmax(pattern, scores)
+    shares[ij] = g[ij] / Σ_j g[ij]        gate[i] = β · Σ_j g[ij] / (α + β · Σ_j g[ij])
+    """
+    _require_rows((x, max(pattern.rows, pattern.columns)), (coupling.offsets, pattern.edges))
+    return _backend(x).mixture(pattern, x, coupling)
 
 
 def mean_field(steps: Sequence[Pattern], shares: Tensor, gate: Tensor, x: Tensor) -> Tensor:
@@ -52,19 +49,20 @@ def mean_field(steps: Sequence[Pattern], shares: Tensor, gate: Tensor, x: Tensor
     Each pattern is a leading part of the one before, and reads the rows that it wrote.
     """
     _require_rows((shares, steps[0].edges), (gate, steps[0].rows), (x, steps[0].columns))
-    if any(after.columns != before.rows for before, after in pairwise(steps)):
-        raise ValueError("Each step must read the rows of the step before.")
+    _require_chain(steps)
     return _backend(x).mean_field(steps, shares, gate, x)
+
+
+def smooth(steps: Sequence[Pattern], x: Tensor, coupling: Coupling) -> Tensor:
+    """`mean_field` with the `mixture` of its first step."""
+    _require_rows((x, max(steps[0].rows, steps[0].columns)), (coupling.offsets, steps[0].edges))
+    _require_chain(steps)
+    return _backend(x).smooth(steps, x, coupling)
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """a @ b"""
     return _backend(a).product(a, b)
-
-
-def unit_rows(x: Tensor) -> Tensor:
-    """Each row over its length. A zero row stays zero, and has no gradient."""
-    return _backend(x).unit_rows(x, _SHORTEST_ROW)
 
 
 def elu(x: Tensor) -> Tensor:
@@ -103,7 +101,12 @@ def _seed() -> int:
     return int(torch.randint(2**32, ()))
 
 
-def _require_rows(*expected: tuple[Tensor, int]) -> None:
+def _require_chain(steps: Sequence[Pattern]) -> None:
+    if any(after.columns != before.rows for before, after in pairwise(steps)):
+        raise ValueError("Each step must read the rows of the step before.")
+
+
+def _require_rows(*expected: tuple[Tensor | None, int]) -> None:
     for tensor, rows in expected:
-        if tensor.shape[0] != rows:
+        if tensor is not None and tensor.shape[0] != rows:
             raise ValueError(f"The pattern needs {rows} rows here, and the tensor has {tensor.shape[0]}.")

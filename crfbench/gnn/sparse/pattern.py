@@ -47,10 +47,6 @@ class Pattern:
         return torch.repeat_interleave(self.degrees, output_size=self.edges)
 
     @cached_property
-    def has_empty_rows(self) -> bool:
-        return not self.degrees.all()
-
-    @cached_property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """Unsigned, which spares the kernels a test for negative indices."""
         return self.starts.numpy().view(np.uint64), self.sources.numpy().view(np.uint32)

@@ -1,20 +1,28 @@
 """The backend for CPUs: numba kernels on the tensors' own memory. `ops` says what each operation does."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
-from crfbench.gnn.sparse.native import edge_ops, row_kernels, row_ops
+from crfbench.gnn.sparse.coupling import Coupling
+from crfbench.gnn.sparse.native import crf_ops, edge_ops, row_kernels, row_ops
 from crfbench.gnn.sparse.pattern import Pattern
 
 aggregate = edge_ops.Aggregate.run
 attend = edge_ops.Attend.run
-edge_dot = edge_ops.EdgeDot.run
-edge_softmax = edge_ops.EdgeSoftmax.run
-mean_field = edge_ops.MeanField.run
+mean_field = crf_ops.MeanField.run
 dropout = row_ops.Dropout.run
 dropped_product = row_ops.DroppedProduct.run
 elu = row_ops.Elu.run
 product = row_ops.Product.run
-unit_rows = row_ops.UnitRows.run
+
+
+def mixture(pattern: Pattern, x: Tensor, coupling: Coupling) -> tuple[Tensor, Tensor]:
+    return crf_ops.Mixture.run(pattern, x, *coupling)
+
+
+def smooth(steps: Sequence[Pattern], x: Tensor, coupling: Coupling) -> Tensor:
+    return crf_ops.Smooth.run(steps, x, *coupling)
 
 
 def drop_edges(pattern: Pattern, values: Tensor, rate: float, seed: int) -> tuple[Pattern, Tensor]:

@@ -9,7 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from crfbench.gnn.sparse.native.simd import INT32, Vector, call, suffix
+from crfbench.gnn.sparse.native.simd import INT32, ONE, Vector, call, fold, suffix
+from crfbench.jit import kernel
 
 _FLAGS = ("reassoc", "contract", "nsz")
 _ROUNDER = 1.5 * 2**23 + 127  # a sum with it holds, in its last bits, the nearest integer as an exponent
@@ -58,6 +59,12 @@ def largest(_: Any, vector: Any) -> Any:
         return call(builder, f"llvm.vector.reduce.fmax.{suffix(kind)}", kind.element, list(arguments))
 
     return vector.dtype(vector), generate
+
+
+@kernel
+def total(vector: Any) -> Any:
+    """The sum of the lanes."""
+    return largest(fold(vector, ONE))
 
 
 @intrinsic

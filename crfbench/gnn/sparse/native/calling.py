@@ -25,6 +25,8 @@ class Operation(Function):
 
 
 class _Forgetful:
+    needs_input_grad = ()
+
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         pass
 

@@ -7,13 +7,10 @@ that takes a span of `rows` writes only to those rows and their edges, so spans 
 import numpy as np
 from numpy import ndarray
 
-from crfbench.gnn.sparse.native.arithmetic import exp, largest, maximum
-from crfbench.gnn.sparse.native.simd import ONE, Tile, fill, fold, load, load_over, repeat, source_of, store
+from crfbench.gnn.sparse.native.simd import Tile, fold, load, repeat, source_of, store
 from crfbench.jit import kernel
 
 Span = tuple[int, int]
-
-_EDGES = (True,) * 16
 
 
 @kernel
@@ -78,52 +75,6 @@ def sweeps(heads: int, width: int, together: int, lanes: int) -> ndarray:
         passes[sweep, 1] = before * span + done
         passes[sweep, 2] = span - done
     return passes
-
-
-@kernel
-def softmax(
-    rows: Span, starts: ndarray, scores: ndarray, shares: ndarray, peaks: ndarray, sums: ndarray
-) -> None:
-    """shares[ij] = exp(scores[ij] − peaks[i]) / sums[i] for one head, with a row's edges in the lanes."""
-    number = scores.dtype.type
-    lowest, one = fill(number(-np.inf), _EDGES), fill(number(1), ONE)
-    for row in range(*rows):
-        begin, end = np.int64(starts[row]), np.int64(starts[row + 1])
-        peak, total = lowest, fill(number(0), _EDGES)
-        for edge in range(begin, end, len(_EDGES)):
-            peak = maximum(peak, load_over(scores, edge, 0, end - edge, lowest))
-        peak = fill(largest(peak), _EDGES)
-        for edge in range(begin, end, len(_EDGES)):
-            total = total + exp(load_over(scores, edge, 0, end - edge, lowest) - peak)
-        share = repeat(one / fold(total, ONE), _EDGES)
-        for edge in range(begin, end, len(_EDGES)):
-            store(
-                shares,
-                edge,
-                0,
-                end - edge,
-                share * exp(load_over(scores, edge, 0, end - edge, lowest) - peak),
-            )
-        store(peaks, row, 0, 1, peak)
-        store(sums, row, 0, 1, fold(total, ONE))
-
-
-@kernel
-def softmax_slopes(
-    rows: Span, starts: ndarray, shares: ndarray, by_share: ndarray, by_log_sum: ndarray, out: ndarray
-) -> None:
-    """out[ij] = shares[ij] · (by_share[ij] − Σ_k shares[ik] · by_share[ik] + by_log_sum[i])"""
-    for row in range(*rows):
-        begin, end = np.int64(starts[row]), np.int64(starts[row + 1])
-        total = fill(shares.dtype.type(0), _EDGES)
-        for edge in range(begin, end, len(_EDGES)):
-            left = end - edge
-            total = total + load(shares, edge, 0, left, _EDGES) * load(by_share, edge, 0, left, _EDGES)
-        common = repeat(load(by_log_sum, row, 0, 1, ONE) - fold(total, ONE), _EDGES)
-        for edge in range(begin, end, len(_EDGES)):
-            left = end - edge
-            slope = load(by_share, edge, 0, left, _EDGES) + common
-            store(out, edge, 0, left, load(shares, edge, 0, left, _EDGES) * slope)
 
 
 @kernel

@@ -1,15 +1,14 @@
 """The operations over edges, each as its kernels and its backward pass."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from crfbench.gnn.sparse.native import attention_kernels, edge_kernels, field_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, multiply, over_rows, zeros
-from crfbench.gnn.sparse.native.simd import tile_for, tiles_for
+from crfbench.gnn.sparse.native import attention_kernels, edge_kernels
+from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, over_rows, zeros
+from crfbench.gnn.sparse.native.simd import tiles_for
 from crfbench.gnn.sparse.pattern import Pattern
 
 
@@ -27,69 +26,6 @@ class Aggregate(Operation):
         by_weights = _dots(ctx.pattern, slope, x, weights.shape[1]) if needs_weights else None
         by_x = _scatter(ctx.pattern, weights, slope) if needs_x else None
         return None, by_weights, by_x, slope.sum(0) if needs_bias else None
-
-
-class EdgeDot(Operation):
-    @staticmethod
-    def forward(ctx: Any, pattern: Pattern, x: Tensor, form: Tensor | None) -> Tensor:
-        own = x if form is None else multiply(x[: pattern.rows], form)
-        ctx.pattern = pattern
-        ctx.save_for_backward(x, form, own)
-        return _dots(pattern, own, x, 1)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor | None]:
-        (x, form, own), pattern = ctx.saved_tensors, ctx.pattern
-        by_own, by_x = _gather(pattern, slope, x, None), _scatter(pattern, slope, own)
-        by_x[: pattern.rows].add_(by_own if form is None else multiply(by_own, form.T))
-        return None, by_x, None if form is None else multiply(x[: pattern.rows].T, by_own)
-
-
-class EdgeSoftmax(Operation):
-    @staticmethod
-    def forward(ctx: Any, pattern: Pattern, scores: Tensor) -> tuple[Tensor, Tensor]:
-        shares, peaks, sums = (empty(scores, rows, 1) for rows in (pattern.edges, pattern.rows, pattern.rows))
-        over_rows(edge_kernels.softmax, pattern, pattern.arrays[0], *arrays(scores, shares, peaks, sums))
-        ctx.pattern = pattern
-        ctx.save_for_backward(shares)
-        return shares, peaks.add_(sums.log_())
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, by_share: Tensor, by_log_sum: Tensor) -> tuple[None, Tensor]:
-        pattern, by_score = ctx.pattern, empty(by_share, *by_share.shape)
-        given = arrays(*ctx.saved_tensors, by_share, by_log_sum, by_score)
-        over_rows(edge_kernels.softmax_slopes, pattern, pattern.arrays[0], *given)
-        return None, by_score
-
-
-class MeanField(Operation):
-    @staticmethod
-    def forward(ctx: Any, steps: Sequence[Pattern], shares: Tensor, gate: Tensor, x: Tensor) -> Tensor:
-        fixed, tile = arrays(shares, gate, x), tile_for(x.shape[1])
-        learning = shares.requires_grad or gate.requires_grad
-        h, states = x, []
-        for step in steps:
-            states += [h] if learning else []
-            before, h = h, empty(x, step.rows, x.shape[1])
-            over_rows(field_kernels.relax, step, *step.arrays, tile, *fixed, *arrays(before, h))
-        ctx.steps = steps
-        ctx.save_for_backward(shares, gate, x, *states)
-        return h
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
-        shares, gate, x, *states = ctx.saved_tensors
-        totals = [zeros(each, *each.shape) for each in (shares, gate, x)]
-        for number, step in reversed(list(enumerate(ctx.steps))):
-            by_h = zeros(x, step.columns, x.shape[1]) if number else totals[2]
-            tensors = shares, gate, x, states[number] if states else x, slope, *totals, by_h
-            (starts, sources), tile = step.arrays, tile_for(x.shape[1])
-            field_kernels.relax_slopes(starts, sources, tile, bool(states), *arrays(*tensors))
-            slope = by_h
-        return None, totals[0], totals[1], totals[2]
 
 
 class Attend(Operation):

@@ -4,34 +4,12 @@ import numpy as np
 from numpy import ndarray
 
 from crfbench.gnn.sparse.native.arithmetic import by_sign, exp
-from crfbench.gnn.sparse.native.simd import ONE, Tile, fill, fold, load, store
+from crfbench.gnn.sparse.native.simd import fill, load, store
 from crfbench.jit import kernel
 
 STRIDE = 0x9E3779B1  # from the hashed number of one position to the next
 
 _RUN = (True,) * 16
-
-
-@kernel
-def row_dots(tile: Tile, a: ndarray, b: ndarray, out: ndarray) -> None:
-    """out[i] += a[i] · b[i]"""
-    for column in range(0, a.shape[1], len(tile)):
-        left = a.shape[1] - column
-        for row in range(len(out)):
-            products = fold(load(a, row, column, left, tile) * load(b, row, column, left, tile), ONE)
-            store(out, row, 0, 1, load(out, row, 0, 1, ONE) + products)
-
-
-@kernel
-def rescale(tile: Tile, scale: ndarray, a: ndarray, part: ndarray, b: ndarray, out: ndarray) -> None:
-    """out[i] = scale[i] · (a[i] − part[i] · b[i])"""
-    for column in range(0, a.shape[1], len(tile)):
-        left = a.shape[1] - column
-        for row in range(len(out)):
-            rest = load(a, row, column, left, tile) - fill(part[row, 0], tile) * load(
-                b, row, column, left, tile
-            )
-            store(out, row, column, left, fill(scale[row, 0], tile) * rest)
 
 
 @kernel

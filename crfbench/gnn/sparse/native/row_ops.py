@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from crfbench.gnn.sparse.native import row_kernels
 from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, multiply, zeros
-from crfbench.gnn.sparse.native.simd import tile_for
 
 _BLOCK_VALUES = 2**17
 
@@ -46,22 +44,6 @@ class DroppedProduct(Operation):
         for rows, block in _dropped_blocks(x, *ctx.mask):
             total += multiply(block.T, slope[rows])
         return None, total, None, None
-
-
-class UnitRows(Operation):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, shortest: float) -> Tensor:
-        squares = _row_dots(x, x)
-        inverse = squares.rsqrt().masked_fill_(squares < shortest**2, 0)
-        unit = _rescaled(inverse, x, torch.zeros_like(inverse), x)
-        ctx.save_for_backward(unit, inverse)
-        return unit
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
-        unit, inverse = ctx.saved_tensors
-        return _rescaled(inverse, slope, _row_dots(slope, unit), unit), None
 
 
 class Elu(Operation):
@@ -108,15 +90,3 @@ def _dropped_blocks(x: Tensor, rate: float, seed: int) -> Iterator[tuple[slice, 
     for start in range(0, len(x), step):
         rows, onward = slice(start, start + step), (seed + start * x.shape[1] * row_kernels.STRIDE) % 2**32
         yield rows, dropped(x[rows], rate, onward)
-
-
-def _row_dots(a: Tensor, b: Tensor) -> Tensor:
-    out = zeros(a, len(a), 1)
-    row_kernels.row_dots(tile_for(a.shape[1]), *arrays(a, b, out))
-    return out
-
-
-def _rescaled(scale: Tensor, a: Tensor, part: Tensor, b: Tensor) -> Tensor:
-    out = empty(a, *a.shape)
-    row_kernels.rescale(tile_for(a.shape[1]), *arrays(scale, a, part, b, out))
-    return out
