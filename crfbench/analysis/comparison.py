@@ -1,6 +1,7 @@
 """Everything that a table says about a set of records, before any of it is text."""
 
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,12 @@ from statistics import fmean
 from typing import Any
 
 from crfbench.analysis.differences import Difference, differences
+from crfbench.analysis.lookup import hashable
 from crfbench.analysis.published import Published, published_for
-from crfbench.analysis.rows import Row, by_block, make_rows
+from crfbench.analysis.rows import Row, by_block, by_model, make_rows
 from crfbench.errors import unknown
 from crfbench.registry import TASKS, merit
+from crfbench.spec import TaskName
 from crfbench.spelling import with_settings
 from crfbench.store.records import Record
 
@@ -49,7 +52,7 @@ class Block:
     def first(self) -> Record:
         return self.lines[0].row.first
 
-    @property
+    @cached_property
     def common_marks(self) -> dict[str, Any]:
         """The marks on which every row that has the setting agrees, so that they need no column."""
         marks = {key: value for line in self.lines for key, value in line.marks.items()}
@@ -86,7 +89,7 @@ def compare(
     return blocks
 
 
-def require_metrics(metrics: Iterable[str], tasks: Iterable[Any]) -> None:
+def require_metrics(metrics: Iterable[str], tasks: Iterable[TaskName]) -> None:
     known = dict.fromkeys(metric for task in tasks for metric in TASKS[task].metrics)
     for metric in metrics:
         if metric not in known:
@@ -99,34 +102,36 @@ def split_title(record: Record) -> str:
 
 
 def marks_of(block: Sequence[Row]) -> dict[Row, dict[str, Any]]:
-    by_model: dict[str, list[Row]] = defaultdict(list)
-    for row in block:
-        by_model[row.first.model].append(row)
-    marks = {}
-    for rows in by_model.values():
-        usual = rows[0].defaults
+    """The marks of each row of one data set and split, as `Line` describes them."""
+    marks: dict[Row, dict[str, Any]] = {}
+    for rows in by_model(block).values():
         for tuned in (False, True):
-            peers = [row for row in rows if (row.first.tuning is not None) == tuned]
-            seen: dict[str, set[str]] = defaultdict(set)
-            for row in peers:
-                for key, value in row.identity.items():
-                    seen[key].add(str(value))
-            for row in peers:
-                searched = row.first.tuning.space if row.first.tuning else {}
-                marks[row] = {
-                    key: "+".join(part[:6] for part in value.split("+")) if key == "code" else value
-                    for key, value in row.identity.items()
-                    if len(seen[key]) > 1
-                    or key == "tuned"
-                    or (key not in searched and usual.get(key, value) != value)
-                }
-                if sum(other.identity == row.identity for other in peers) > 1:
-                    marks[row]["split_hash"] = row.first.split_hash[:6]
+            marks |= _marks_among([row for row in rows if row.is_tuned == tuned])
+    return marks
+
+
+def _marks_among(peers: Sequence[Row]) -> dict[Row, dict[str, Any]]:
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for row in peers:
+        for key, value in row.identity.items():
+            spellings[key].add(str(value))
+    twins = Counter(hashable(row.identity) for row in peers)
+    marks: dict[Row, dict[str, Any]] = {row: {} for row in peers}
+    for row, own in marks.items():
+        usual, searched = row.defaults, row.first.tuning.space if row.first.tuning else {}
+        for key, value in row.identity.items():
+            is_unusual = key not in searched and usual.get(key, value) != value
+            if is_unusual or key == "tuned" or len(spellings[key]) > 1:
+                own[key] = "+".join(part[:6] for part in value.split("+")) if key == "code" else value
+        if twins[hashable(row.identity)] > 1:
+            own["split_hash"] = row.first.split_hash[:6]
     return marks
 
 
 def mean_ranks(blocks: Sequence[Block]) -> dict[str, float]:
-    """The mean rank of each label that has a score in every block. Ties share their ranks."""
+    """The mean rank of each label that has a score in every one of several blocks. Ties share their ranks."""
+    if len(blocks) < 2:
+        return {}
     merits = [
         {
             line.label: merit(block.metrics[0], score.mean)
@@ -136,10 +141,14 @@ def mean_ranks(blocks: Sequence[Block]) -> dict[str, float]:
         for block in blocks
     ]
     everywhere = [label for label in merits[0] if all(label in scores for scores in merits)]
+    ranks = [_ranks({label: scores[label] for label in everywhere}) for scores in merits]
+    return {label: fmean(each[label] for each in ranks) for label in everywhere}
 
-    def rank(label: str, scores: dict[str, float]) -> float:
-        return 0.5 + sum(
-            (scores[other] > scores[label]) + (scores[other] == scores[label]) / 2 for other in everywhere
-        )
 
-    return {label: fmean(rank(label, scores) for scores in merits) for label in everywhere}
+def _ranks(merits: dict[str, float]) -> dict[str, float]:
+    """From 1 for the highest. Equal merits get the middle of the first and last places that they take."""
+    best_first = sorted(-value for value in merits.values())
+    return {
+        label: (bisect_left(best_first, -value) + 1 + bisect_right(best_first, -value)) / 2
+        for label, value in merits.items()
+    }

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from crfbench.analysis.comparison import require_metrics
+from crfbench.analysis.lookup import RowLookup
 from crfbench.analysis.rows import Row, make_rows
 from crfbench.analysis.statistics import estimate
 from crfbench.registry import TASKS, merit
@@ -65,9 +67,9 @@ def _match(old: list[Row], new: list[Row], tolerances: Mapping[str, float]) -> I
     if len(old) == len(new) == 1:
         yield from _judge(old[0], new[0], tolerances)
         return
+    among_old, among_new = RowLookup(old, _what_must_match), RowLookup(new, _what_must_match)
     for row in old:
-        rivals = [other for other in old if _same_settings(row, other)]
-        matches = [other for other in new if _same_settings(row, other)]
+        rivals, matches = among_old.matches(row), among_new.matches(row)
         if len(rivals) > 1 or len(matches) > 1:
             side = "the baseline" if len(rivals) > 1 else "the new results"
             yield Finding(
@@ -80,22 +82,17 @@ def _match(old: list[Row], new: list[Row], tolerances: Mapping[str, float]) -> I
                 row, Status.MISSING, "no new row has these settings" if new else "there is no new row"
             )
     for row in new:
-        if any(_same_settings(row, other) for other in old):
+        if among_old.matches(row):
             continue
-        if sum(_same_settings(row, other) for other in new) > 1:
+        if len(among_new.matches(row)) > 1:
             yield Finding(row, Status.AMBIGUOUS, "two rows of the new results have these settings")
         else:
             yield _failure(row) or _unopposed(row)
 
 
-def _same_settings(one: Row, other: Row) -> bool:
-    """Settings that only one version of the model has do not count."""
-    shared = one.settings.keys() & other.settings.keys()
-    return (
-        all(one.settings[key] == other.settings[key] for key in shared)
-        and (one.first.tuning is None) == (other.first.tuning is None)
-        and one.first.split_options == other.first.split_options
-    )
+def _what_must_match(row: Row) -> dict[str, Any]:
+    """A setting that only one version of the model has does not count, since a lookup passes over it."""
+    return row.settings | {"is tuned": row.is_tuned, "split options": row.first.split_options}
 
 
 def _failure(row: Row) -> Finding | None:

@@ -57,10 +57,7 @@ _PAPER_FIGURES = {
 }
 
 _SLIDES_DATA = {
-    "yeast": (
-        "29734d1c4b1ac41b",
-        "d9ca73efd27f49b4",
-    ),  # whole, and the 14 features that the authors' script keeps
+    "yeast": ("29734d1c4b1ac41b", "d9ca73efd27f49b4"),  # whole, and the 14 features of the authors' script
     "scene": ("327932041641bfd6",),
     "highway-adasevci": ("f2ff846958645e8e",),
 }
@@ -82,6 +79,8 @@ _FAST_AUC = {
         (0.890, 0.911, 0.910, 0.892),
     ),
 }
+"""A line for each of `_CLUSTERERS`, and a column for each of `_CLUSTER_COUNTS`."""
+
 _LABEL_AUC = {
     "yeast": {"gcrfbc-nb": 0.793, "gcrfbc-b": 0.797, "logreg-l2": 0.581, "logreg-l1": 0.581, "rf": 0.608},
     "scene": {

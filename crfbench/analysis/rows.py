@@ -23,6 +23,10 @@ class Row:
         """Stands for all the records, in what they have in common."""
         return self.records[0]
 
+    @property
+    def is_tuned(self) -> bool:
+        return self.first.tuning is not None
+
     @cached_property
     def succeeded(self) -> list[Record]:
         return [record for record in self.records if not record.error]
@@ -113,9 +117,8 @@ class Row:
         scored = [(r, value) for r in self.succeeded if (value := r.metrics.get(metric)) is not None]
         if not scored:
             return None
-        return estimate([value for _, value in scored], overlap([r for r, _ in scored])).within(
-            *bounds(metric)
-        )
+        records, values = zip(*scored, strict=True)
+        return estimate(values, overlap(records)).within(*bounds(metric))
 
 
 def overlap(records: Sequence[Record]) -> float:
@@ -149,6 +152,13 @@ def by_block(rows: Iterable[Row]) -> list[list[Row]]:
     return list(blocks.values())
 
 
+def by_model(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    models: dict[str, list[Row]] = {}
+    for row in rows:
+        models.setdefault(row.first.model, []).append(row)
+    return models
+
+
 @cache
 def _defaults_of(task: TaskName, model: str, dataset: str) -> dict[str, Any]:
     entry = TASKS[task].find(model)
@@ -177,7 +187,7 @@ def _by_drawing(records: list[Record]) -> list[list[Record]]:
 def _place(row: Row) -> tuple[int, str, bool]:
     names = [entry.name for entry in TASKS[row.first.task].models]
     model = row.first.model
-    return names.index(model) if model in names else len(names), model, row.first.tuning is not None
+    return names.index(model) if model in names else len(names), model, row.is_tuned
 
 
 def _sortable(settings: dict[str, Any]) -> list[tuple[bool, Any]]:

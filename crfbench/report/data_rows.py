@@ -33,7 +33,7 @@ def row_data(row: Row) -> dict[str, Any]:
         "learned": row.learned,
         "notes": list(row.notes),
         "errors": list(row.errors),
-        "tuned": first.tuning is not None,
+        "tuned": row.is_tuned,
     }
     if first.tuning:
         data |= {

@@ -1,7 +1,7 @@
 """The sentences under a table of results, which say what its numbers are and are not."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from crfbench.analysis.comparison import Block, Line
@@ -12,11 +12,7 @@ from crfbench.spelling import settings
 
 def block_notes(block: Block) -> list[str]:
     return [
-        *(
-            [f"Wherever a model has the setting: {settings(block.common_marks)}."]
-            if block.common_marks
-            else []
-        ),
+        *_common_settings(block),
         *_spread(block),
         *_uncompared(block),
         *_tests(block.lines),
@@ -44,7 +40,13 @@ def wide_notes(blocks: Sequence[Block]) -> list[str]:
     ]
 
 
+def _common_settings(block: Block) -> Iterator[str]:
+    if block.common_marks:
+        yield f"Wherever a model has the setting: {settings(block.common_marks)}."
+
+
 def _varied(lines: Sequence[Line]) -> str:
+    """The fullest account of what differs between the runs of any of these lines."""
     return max((line.row.varied for line in lines), key=len)
 
 
@@ -94,23 +96,32 @@ def _caveats(block: Block) -> Iterator[str]:
     """What the runs themselves reported. A sentence that several rows share is said once."""
     said: dict[str, list[Line]] = defaultdict(list)
     for line in block.lines:
-        row, total = line.row, len(line.row.records)
-        for reason, count in row.errors.items():
-            said[f"FAILED in {count} of {total} runs: {reason}"].append(line)
-        for note, count in row.notes.items():
-            said[note if count == total else f"in {count} of {total} runs: {note}"].append(line)
-        if unlike := " and ".join(unlike_its_stack(line)):
-            said[f"its stack differs in {unlike}, so the difference is not the CRF's alone."].append(line)
-        for metric in block.metrics:
-            if count := row.left_out.get(metric, 0):
-                said[
-                    f"{metric} leaves out up to {count} classes or outputs on which it is undefined."
-                ].append(line)
-            if (score := row.metrics.get(metric)) and (undefined := len(row.succeeded) - score.count):
-                said[f"{metric} is undefined in {undefined} of {total} runs."].append(line)
+        for sentence in _caveats_of(line, block.metrics):
+            said[sentence].append(line)
+    rows_of_model = Counter(line.row.first.model for line in block.lines)
     for sentence, lines in said.items():
-        others = {line.row.first.model for line in block.lines if line not in lines}
-        names = dict.fromkeys(
-            line.label if line.row.first.model in others else line.row.first.model for line in lines
-        )
-        yield f"{'Every row' if len(lines) == len(block.lines) > 1 else '; '.join(names)}: {sentence}"
+        who = "Every row" if len(lines) == len(block.lines) > 1 else _names(lines, rows_of_model)
+        yield f"{who}: {sentence}"
+
+
+def _caveats_of(line: Line, metrics: Sequence[str]) -> Iterator[str]:
+    row, total = line.row, len(line.row.records)
+    for reason, count in row.errors.items():
+        yield f"FAILED in {count} of {total} runs: {reason}"
+    for note, count in row.notes.items():
+        yield note if count == total else f"in {count} of {total} runs: {note}"
+    if unlike := " and ".join(unlike_its_stack(line)):
+        yield f"its stack differs in {unlike}, so the difference is not the CRF's alone."
+    for metric in metrics:
+        if count := row.left_out.get(metric, 0):
+            yield f"{metric} leaves out up to {count} classes or outputs on which it is undefined."
+        if (score := row.metrics.get(metric)) and (undefined := len(row.succeeded) - score.count):
+            yield f"{metric} is undefined in {undefined} of {total} runs."
+
+
+def _names(lines: Sequence[Line], rows_of_model: Counter[str]) -> str:
+    """A model's name stands for all of its rows. Where only some are meant, each has its label."""
+    meant = Counter(line.row.first.model for line in lines)
+    whole = {model for model, count in meant.items() if count == rows_of_model[model]}
+    names = (line.row.first.model if line.row.first.model in whole else line.label for line in lines)
+    return "; ".join(dict.fromkeys(names))

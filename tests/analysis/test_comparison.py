@@ -1,6 +1,8 @@
 import pytest
 
 from crfbench.analysis.comparison import compare
+from crfbench.analysis.lookup import RowLookup
+from crfbench.analysis.rows import Row
 from crfbench.data.loading import load
 from crfbench.errors import UserError
 from crfbench.spec import DataSpec
@@ -58,6 +60,25 @@ def test_in_a_grid_each_row_meets_the_baseline_with_its_own_settings(series):
         for record in series([0.5, 0.6], model=model, params={"layers": layers})
     ]
     assert [line.difference.baseline.settings["layers"] for line in lines_of(records)[2:]] == [2, 3]
+
+
+def test_a_lookup_matches_on_the_settings_that_both_rows_have(make_record):
+    known = [
+        {"lr": 1, "bases": ["rf"]},
+        {"lr": 1.0},
+        {"lr": 2},
+        {"lr": 1, "bases": ["nn"]},
+        {"own": {"a": [1]}},
+    ]
+    rows = [Row([make_record(params=params)]) for params in known]
+    lookup = RowLookup(rows, lambda row: row.settings)
+
+    def found(**params):
+        return sorted(map(rows.index, lookup.matches(Row([make_record(params=params)]))))
+
+    assert found(lr=1, bases=["rf"], more=3) == [0, 1, 4]
+    assert found(lr=1, own={"a": [2]}) == [0, 1, 3]
+    assert found(lr=3, own={"a": [1]}) == [4]
 
 
 def test_a_row_that_matches_no_baseline_row_meets_the_default_one(series):
