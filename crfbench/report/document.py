@@ -1,7 +1,7 @@
 """What a command prints, before a format is chosen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 ABSENT = "-"
@@ -15,6 +15,7 @@ class Table:
         lines: one mapping from column to text for each line. A column that no line fills is left out.
         keys: the columns that say what a line is about. They align left, and repeat when a table is folded.
         prose: further columns that align left.
+        folds: the columns that start a new panel, if the table is too wide for one.
     """
 
     title: str
@@ -22,6 +23,7 @@ class Table:
     keys: Sequence[str] = ()
     prose: Sequence[str] = ()
     notes: Sequence[str] = ()
+    folds: Sequence[str] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -37,14 +39,15 @@ class Document:
     """The same result twice: rounded in `tables` for people, and whole in `data` for programs."""
 
     tables: Sequence[Table]
-    data: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    data: Sequence[Mapping[str, Any]]
 
 
-def significant(value: float | None, digits: int = 3) -> str:
+def significant(value: float | None) -> str:
+    """To three digits, or whole if it has more."""
     if value is None:
         return ABSENT
-    rounded = float(f"{value:.{digits}g}")
-    return f"{value:,.0f}" if 10**digits <= abs(rounded) < 1e9 else f"{value:#.{digits}g}".removesuffix(".")
+    text = f"{value:#.3g}"
+    return f"{value:,.0f}" if 1000 <= abs(float(text)) < 1e9 else text.removesuffix(".")
 
 
 def score(value: float | None, sign: str = "") -> str:

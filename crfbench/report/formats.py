@@ -5,7 +5,7 @@ import io
 import json
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tabulate import tabulate
@@ -27,6 +27,7 @@ _LATEX = {
     "*": "{*}",
     "±": r"$\pm$",
 }
+_FILE_WIDTH, _NOTE_WIDTH = 140, 110  # of plain text, where no terminal gives one
 _LATEX_WIDTH = 90
 _LEAST_ROOM = 40
 
@@ -55,29 +56,35 @@ def _grid(table: Table, columns: Sequence[str], style: str, escape: Callable[[st
     )
 
 
-def _panels(table: Table, width: int | None, room: int = 0) -> Iterator[list[str]]:
-    """Groups of columns that fit the width, each led by the keys. `room` beside those comes before the width."""
+def _panels(table: Table, width: int, room: int = 0) -> Iterator[list[str]]:
+    """Groups of columns that fit the width, each led by the keys. `room` beside the keys is always allowed."""
+    widths = {
+        column: max(len(column) + _GAP, *(len(line.get(column, "")) for line in table.lines))
+        for column in table.columns
+    }
 
-    def extent(columns: list[str]) -> int:
-        widths = (max(len(c) + _GAP, *(len(line.get(c, "")) for line in table.lines)) for c in columns)
-        return sum(widths) + _GAP * (len(columns) - 1)
+    def extent(columns: Iterable[str]) -> int:
+        return sum(widths[column] + _GAP for column in columns) - _GAP
 
-    keys = [column for column in table.columns if column in table.keys]
-    panel, width = keys.copy(), width and max(width, extent(keys) + room)
-    for column in table.columns[len(keys) :]:
-        if width and panel != keys and extent([*panel, column]) > width >= extent([*keys, column]):
-            yield panel
-            panel = keys.copy()
+    keys = [column for column in widths if column in table.keys]
+    width = max(width, extent(keys) + room)
+    folds = table.folds if extent(widths) > width else ()
+    panel: list[str] = []
+    for column in list(widths)[len(keys) :]:
+        fits_only_alone = extent([*keys, *panel, column]) > width >= extent([*keys, column])
+        if panel and (column in folds or fits_only_alone):
+            yield keys + panel
+            panel = []
         panel.append(column)
-    yield panel
+    yield keys + panel
 
 
 def _plain(table: Table, width: int | None) -> str:
-    grids = [_grid(table, columns, "simple", printable) for columns in _panels(table, width)]
+    grids = [_grid(table, columns, "simple", printable) for columns in _panels(table, width or _FILE_WIDTH)]
     notes = [
         textwrap.fill(
             printable(note),
-            width or 110,
+            width or _NOTE_WIDTH,
             subsequent_indent="  ",
             break_long_words=False,
             break_on_hyphens=False,

@@ -7,7 +7,7 @@ from typing import Any
 from crfbench.analysis.comparison import Block, Line, mean_ranks
 from crfbench.analysis.differences import Difference
 from crfbench.analysis.published import Published
-from crfbench.analysis.rows import Row
+from crfbench.analysis.rows import Row, by_model
 from crfbench.analysis.statistics import Estimate
 from crfbench.registry import TASKS
 from crfbench.registry.tables import STACK_MATCHES
@@ -28,7 +28,7 @@ def results_document(blocks: Sequence[Block], wide: bool = False) -> Document:
     else:
         tables = [table for block in blocks for table in (score_table(block), *_learned_tables(block))]
         tables += [table for same_task in by_task.values() for table in _rank_table(same_task)]
-    ranks = {task: mean_ranks(same_task) if len(same_task) > 1 else {} for task, same_task in by_task.items()}
+    ranks = {task: mean_ranks(same_task) for task, same_task in by_task.items()}
     data = [
         line_data(line) | {"mean_rank": ranks[block.first.task].get(line.label)}
         for block in blocks
@@ -58,38 +58,55 @@ def _identify(block: Block, lines: Sequence[Line]) -> list[dict[str, str]]:
 
 
 def score_table(block: Block) -> Table:
-    names = _identify(block, block.lines)
-    lines = [name | _score_cells(block, line) for name, line in zip(names, block.lines, strict=True)]
+    """The headline metric with all that is about it, and then the other metrics that some row has measured."""
+    headline = block.metrics[0]
+    others = [name for name in block.metrics[1:] if any(name in line.row.metrics for line in block.lines)]
+    names, telling = _identify(block, block.lines), _telling_marks(block)
+    lines = [
+        name
+        | _headline_cells(line, block)
+        | _test_cells(line, f"difference in {headline}" if others else "difference", telling)
+        | {"validation": "" if line.row.validation is None else score(line.row.validation)}
+        | {"selected": _selection(line)}
+        | {metric: _score_cell(line.row, metric) for metric in others}
+        for name, line in zip(names, block.lines, strict=True)
+    ]
     return Table(
-        block.title, lines, keys=list(names[0]), prose=["against", "selected"], notes=block_notes(block)
+        block.title,
+        lines,
+        keys=list(names[0]),
+        prose=["against", "selected"],
+        notes=block_notes(block),
+        folds=["against", *others[:1]],
     )
 
 
-def _score_cells(block: Block, line: Line) -> dict[str, str]:
-    row, difference = line.row, line.difference
-    headline = row.metrics.get(block.metrics[0])
-    failed = row.errors.total()
+def _headline_cells(line: Line, block: Block) -> dict[str, str]:
+    row, metric = line.row, block.metrics[0]
+    measured, failed = row.metrics.get(metric), row.errors.total()
     published = line.published if line.published and line.published.metric in block.metrics else None
     return {
-        **{metric: _score_cell(row, metric, block) for metric in block.metrics},
-        "95% interval": _interval(headline) if headline else "",
+        metric: _score_cell(row, metric),
+        "95% interval": _interval(measured) if measured else "",
         "runs": f"{len(row.succeeded)}" + (f" ({failed} failed)" if failed else ""),
         "published": _published(published, block) if published else "",
         "fit (s)": significant(row.seconds.get("fit")),
         "base (s)": significant(row.seconds["base"]) if "base" in row.seconds else "",
-        "against": _name_of(difference.baseline, row, block) if difference else "",
-        "difference": _difference(difference, row) if difference else "",
-        "p": _p_value(difference.p_value) if difference else "",
-        "verdict": difference.verdict if difference else "",
-        "validation": "" if row.validation is None else score(row.validation),
-        "selected": _selection(line),
     }
 
 
-def _score_cell(row: Row, metric: str, block: Block) -> str:
-    """Empty, so that the column goes, for a metric beside the first that no row has measured."""
-    if metric != block.metrics[0] and not any(metric in line.row.metrics for line in block.lines):
-        return ""
+def _test_cells(line: Line, heading: str, telling: dict[Row, dict[str, Any]]) -> dict[str, str]:
+    """Empty cells where there is no test, since the first line sets the order of the columns."""
+    row, difference = line.row, line.difference
+    return {
+        "against": _name_of(difference.baseline, telling[difference.baseline], row) if difference else "",
+        heading: _difference(difference, row) if difference else "",
+        "p": _p_value(difference.p_value) if difference else "",
+        "verdict": difference.verdict if difference else "",
+    }
+
+
+def _score_cell(row: Row, metric: str) -> str:
     return _spread(row.metrics.get(metric)) if row.succeeded else "failed"
 
 
@@ -100,15 +117,19 @@ def _difference(difference: Difference, row: Row) -> str:
     return " ".join(filter(None, [score(gap.mean, "+"), _interval(gap, "+"), pairs]))
 
 
-def _name_of(row: Row, tested: Row, block: Block) -> str:
-    """With its marks, where its model has several rows. A stack that matches the `tested` row needs none."""
-    namesakes = [line for line in block.lines if line.row.first.model == row.first.model]
-    (marks,) = (line.marks for line in namesakes if line.row is row)
-    telling = {
-        key: value
-        for key, value in marks.items()
-        if any(other.marks.get(key) != value for other in namesakes)
-    }
+def _telling_marks(block: Block) -> dict[Row, dict[str, Any]]:
+    """The marks that tell each row from the other rows of its model."""
+    marks = {line.row: line.marks for line in block.lines}
+    telling: dict[Row, dict[str, Any]] = {}
+    for rows in by_model(marks).values():
+        first = marks[rows[0]]
+        alike = {key for key in first if all(marks[row].get(key) == first[key] for row in rows)}
+        telling |= {row: {key: marks[row][key] for key in marks[row] if key not in alike} for row in rows}
+    return telling
+
+
+def _name_of(row: Row, telling: dict[str, Any], tested: Row) -> str:
+    """With its telling marks. A stack that matches the `tested` row needs none."""
     if telling and all(key in STACK_MATCHES and tested.settings.get(key) == telling[key] for key in telling):
         return f"its {row.first.model}"
     return with_settings(row.first.model, telling)
@@ -164,7 +185,7 @@ def _learned_tables(block: Block) -> Iterator[Table]:
 
 
 def _rank_table(blocks: Sequence[Block]) -> Iterator[Table]:
-    if len(blocks) > 1 and len(ranks := mean_ranks(blocks)) > 1:
+    if len(ranks := mean_ranks(blocks)) > 1:
         lines = [
             {"model": label, "mean rank": f"{ranks[label]:.2f}"}
             for label in sorted(ranks, key=ranks.__getitem__)
@@ -190,7 +211,7 @@ def _wide_table(blocks: Sequence[Block]) -> Table:
     for heading, block in zip(headings, blocks, strict=True):
         for line in block.lines:
             cells[line.label][heading] = _wide_cell(line, metric)
-    for label, rank in mean_ranks(blocks).items() if len(blocks) > 1 else ():
+    for label, rank in mean_ranks(blocks).items():
         cells[label]["mean rank"] = f"{rank:.2f}"
     splits = " and ".join(dict.fromkeys(block.first.split for block in blocks))
     return Table(f"{metric}, {splits} split", list(cells.values()), ["model"], headings, wide_notes(blocks))

@@ -50,6 +50,24 @@ def test_a_narrow_terminal_folds_the_table_and_cuts_no_number(document):
     assert sorted(re.findall(r"\d+\.\d+", narrow)) == sorted(re.findall(r"\d+\.\d+", wide))
 
 
+@pytest.mark.parametrize("width", [80, 120, None])
+def test_a_wide_table_folds_into_the_headline_its_test_and_the_other_metrics(make_record, width):
+    metrics = ("auc_macro", "auc_micro", "auc_conditional", "hamming_accuracy")
+    records = [
+        make_record(
+            task="multilabel", model=model, seed=seed, metrics=dict.fromkeys(metrics, score + seed / 99)
+        )
+        for model, score in (("stack", 0.7), ("gcrfbc-nb", 0.8))
+        for seed in range(8)
+    ]
+    text = render(results_document(compare(records)), "table", width)
+    assert [re.split(r"\s{2,}", line) for line in text.splitlines() if line.startswith("model")] == [
+        ["model", "auc_macro", "95% interval", "runs", "fit (s)"],
+        ["model", "against", "difference in auc_macro", "p", "verdict"],
+        ["model", "auc_micro", "auc_conditional", "hamming_accuracy"],
+    ]
+
+
 def test_users_text_stays_text():
     document = listing("names", [{"name": name, "change": -1} for name in [*AWKWARD, "\x1b[31m", "α\n"]])
     plain = render(document, "table")
