@@ -18,6 +18,7 @@ from crfbench.engine.executors import Placement, open_executor
 from crfbench.engine.jobs import plan_jobs
 from crfbench.engine.plan import plan_experiment
 from crfbench.engine.runner import Progress, Runner
+from crfbench.errors import UserError
 from crfbench.spec import Experiment, Runtime
 from crfbench.store.folder import RecordFolder, read_records
 
@@ -72,11 +73,11 @@ def test_dask_gives_the_same_metrics_though_a_worker_is_killed_halfway(tmp_path,
 
         placement = Placement(scheduler=cluster.scheduler_address)
         assert outcomes(complete(tmp_path, placement, progress=Killer())) == expected
-        assert not victim.is_running()
 
         (job,) = jobs_of({"data": ["sbm"], "models": ["prior"], "seeds": 1})
         foreign = replace(job, runs=(job.runs[0].model_copy(update={"code": "other"}),))
         assert "differ from the client's" in complete(tmp_path, placement, [foreign])[0].error
+    assert not victim.is_running()  # Until the cluster has reaped it, a killed process counts as running.
 
 
 def test_on_dask_a_plugin_that_kills_its_worker_fails_its_own_row_and_no_other(rows):
@@ -94,6 +95,25 @@ def test_a_scheduler_with_no_workers_is_an_error_not_a_wait(cli):
     with loopback_cluster(0) as cluster, dask.config.set({"crfbench.worker-wait": "200ms"}):
         result = cli("run sbm --model prior --scheduler", cluster.scheduler_address, status=2)
     assert "no worker" in result.stderr
+
+
+def test_results_lost_with_the_last_worker_are_an_error_not_a_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr("crfbench.engine.executors.cluster._FETCH_SECONDS", 0.5)
+    jobs = jobs_of({"data": ["sbm"], "models": ["prior"], "seeds": 3})
+    with loopback_cluster(1) as cluster:
+
+        class Remover(Progress):
+            def advance(self, record):
+                while any(task.state != "memory" for task in list(cluster.scheduler.tasks.values())):
+                    time.sleep(0.01)
+                dask.config.set({"crfbench.worker-wait": "200ms"})
+                cluster.scale(0)
+                while cluster.scheduler.workers:
+                    time.sleep(0.01)
+
+        with dask.config.set({"crfbench.worker-wait": "60s"}), pytest.raises(UserError, match="no worker"):
+            complete(tmp_path, Placement(scheduler=cluster.scheduler_address), jobs, Remover())
+    assert len(read_records([tmp_path])) == 1
 
 
 @dataclass

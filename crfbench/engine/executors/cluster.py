@@ -23,6 +23,7 @@ except ImportError as error:
     ) from error
 
 _CONNECT_SECONDS = 10
+_FETCH_SECONDS = 10
 _WORKER_WAIT = "60s"
 _POLL_SECONDS = 1
 _KILLED = Crash("Every Dask worker that took this job died.")
@@ -62,7 +63,19 @@ class Cluster:
             except Empty:
                 self._await_a_worker()
             else:
-                yield pending.pop(future), _outcome(future)
+                yield pending.pop(future), self._outcome(future)
+
+    def _outcome(self, future: Any) -> list[Record] | Crash:
+        """A result can die with its worker before it is fetched. Dask then waits for another to make it again."""
+        while True:
+            try:
+                return future.result(timeout=_FETCH_SECONDS)
+            except distributed.KilledWorker:
+                return _KILLED
+            except Exception as error:
+                if not isinstance(error, TimeoutError) or future.status == "error":
+                    return Crash(f"Dask could not run this job: {type(error).__name__}: {error}")
+            self._await_a_worker()
 
     def close(self) -> None:
         if self.client:
@@ -113,12 +126,3 @@ def _execute_remotely(make_job: Callable[[Dataset], Job], data: Dataset) -> list
             return [job.record(run, error=reason) for run in job.runs]
     with _ONE_JOB_AT_A_TIME:
         return execute(job)
-
-
-def _outcome(future: Any) -> list[Record] | Crash:
-    try:
-        return future.result()
-    except distributed.KilledWorker:
-        return _KILLED
-    except Exception as error:
-        return Crash(f"Dask could not run this job: {type(error).__name__}: {error}")
