@@ -1,6 +1,6 @@
 """`crfbench.run`: the `run` command from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -14,10 +14,10 @@ from crfbench.analysis.comparison import compare
 from crfbench.data.loading import load
 from crfbench.engine.executors import Placement, open_executor
 from crfbench.engine.jobs import plan_jobs
-from crfbench.engine.plan import plan_experiment, require_view
+from crfbench.engine.plan import plan_experiment, require_metrics_and_baseline
 from crfbench.engine.runner import Runner
 from crfbench.errors import UserError, unknown
-from crfbench.report.data_rows import line_data
+from crfbench.report.frame import results_frame
 from crfbench.spec import FILE_KEYS, DataSpec, Experiment, Runtime
 from crfbench.store.folder import RecordFolder
 
@@ -28,8 +28,8 @@ def run(
     *,
     set: Mapping[str, Any] | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
-    metric: str | None = None,
-    baseline: str | None = None,
+    metric: str | Sequence[str] | None = None,
+    baseline: str | type | None = None,
     out: str | PathLike[str] | None = None,
     force: bool = False,
     jobs: int | None = None,
@@ -50,66 +50,59 @@ def run(
     Returns:
         A column for the mean of each metric, under its name, and `<metric>_sd`, `_ci_low` and `_ci_high`.
         The other fields of the command's JSON keep their names, joined by `_` where they are nested.
+        A number that a row lacks, as when its runs failed, is NaN.
     """
+    reading, runtime, design = _sorted_options(options)
+    choices, objects = _data_choices(data, reading)
+    models = _split(map(_name, _several(model)))
+    experiment = Experiment.parse(
+        design | {"data": choices, "models": models, "set": set or {}, "grid": grid or {}}
+    )
+    placement = Placement(jobs, scheduler, in_process=jobs is None and not scheduler)
+    studies = plan_experiment(experiment, partial(load, objects=objects))
+    metrics = _split(_several(metric or ()))
+    control = plugins.short_name(_name(baseline)) if baseline else None
+    require_metrics_and_baseline(studies, metrics, control)
+    planned = list(plan_jobs(studies, Runtime.parse(runtime)))
+    with TemporaryDirectory() as scratch, open_executor(placement) as executor:
+        records = Runner(RecordFolder(Path(out or Path(scratch, "runs"))), executor, force).complete(planned)
+    return results_frame(compare(records, metrics, control))
+
+
+def _sorted_options(options: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those on reading the data, those on how models compute, and those on splits and seeds."""
     groups = (DataSpec, Runtime, Experiment)
     known = [key for group in groups for key in group.model_fields if key not in ("source", "data", "models")]
     if strange := [key for key in options if key not in known]:
         raise unknown("option", strange[0], known)
-    reading, runtime, design = (
-        {k: v for k, v in options.items() if k in group.model_fields} for group in groups
-    )
+    return [{key: value for key, value in options.items() if key in group.model_fields} for group in groups]
 
-    given = {
-        key: value
-        for key, value in (reading | {"source": data}).items()
-        if key in FILE_KEYS and value is not None
-    }
-    objects = {
-        key: value for key, value in given.items() if not isinstance(value, str | PathLike | list | tuple)
-    }
-    names = {
-        key: ("data" if key == "source" else key) if key in objects else value for key, value in given.items()
-    }
-    sources = names.pop("source")
-    reading |= {key: fspath(name) for key, name in names.items()}
-    experiment = Experiment.parse(
-        design
-        | {
-            "data": [reading | {"source": fspath(source)} for source in _several(sources)],
-            "models": [name for each in _several(model) for name in _names(each)],
-            "set": set or {},
-            "grid": grid or {},
-        }
-    )
-    studies = plan_experiment(experiment, partial(load, objects=objects))
-    metrics, baseline = [metric] if metric else [], baseline and plugins.short_name(baseline)
-    require_view(studies, metrics, baseline)
-    planned = list(plan_jobs(studies, Runtime.parse(runtime)))
-    placement = Placement(jobs, scheduler, in_process=jobs is None)
-    with TemporaryDirectory() as scratch, open_executor(placement) as executor:
-        records = Runner(RecordFolder(Path(out or Path(scratch, "runs"))), executor, force).complete(planned)
-    return pd.DataFrame(
-        _flat(line_data(line)) for block in compare(records, metrics, baseline) for line in block.lines
-    )
+
+def _data_choices(data: Any, reading: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The options of each data set, and by option the objects in memory that stand where a file would."""
+    if data is None or not (sources := _several(data)):
+        raise UserError("Name a data set, or give a DataFrame or a PyG Data.")
+    if len(sources) > 1 and not all(isinstance(source, str | PathLike) for source in sources):
+        raise UserError("A list of data sets holds names and paths. Run each DataFrame or Data by itself.")
+    choices, objects = [reading | {"source": source} for source in sources], {}
+    for choice in choices:
+        for key in FILE_KEYS:
+            if isinstance(value := choice.get(key), str | PathLike):
+                choice[key] = fspath(value)
+            elif value is not None:
+                objects[key], choice[key] = value, "data" if key == "source" else key
+    return choices, objects
 
 
 def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _names(model: str | type) -> list[str]:
-    if isinstance(model, type):
-        return [plugins.register_class(model).name]
-    if not isinstance(model, str):
+def _split(texts: Iterable[str]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",")]
+
+
+def _name(model: str | type) -> str:
+    if not isinstance(model, str | type):
         raise UserError(f"A model is a name or a class, not {model!r}. Give its settings in `set`.")
-    return [name.strip() for name in model.split(",")]
-
-
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    flat = {key: row.pop(key) for key in ("dataset", "split", "model", "runs", "failed")}
-    for metric, estimate in row.pop("metrics").items():
-        flat[metric] = estimate and estimate["mean"]
-        flat |= {f"{metric}_{part}": estimate and estimate[part] for part in ("sd", "ci_low", "ci_high")}
-    for group in ("difference", "seconds", "published"):
-        flat |= {f"{group}_{key}": value for key, value in (row.pop(group) or {}).items()}
-    return flat | row
+    return plugins.register_class(model).name if isinstance(model, type) else model

@@ -103,13 +103,10 @@ def register(reference: str) -> Plugin:
         else:
             plugin = Plugin(reference, place, attribute, _digest(importlib.import_module(place)))
         install(plugin)
+    except UserError as error:
+        raise UserError(str(error), about=reference) from error
     except Exception as error:
-        reason = (
-            str(error)
-            if isinstance(error, UserError)
-            else f"Cannot load {reference}: {_explain(error, place)}"
-        )
-        raise UserError(reason, about=reference) from error
+        raise UserError(f"Cannot load {reference}: {_explain(error, place)}", about=reference) from error
     return plugin
 
 

@@ -50,7 +50,8 @@ def explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "missing":
         return f"The key '{keys[-1]}' is missing."
     value = str(problem["input"])[:60]
-    return f"Bad value '{value}' for {keys[-1]}: {reason[0].lower()}{reason[1:]}" + "." * (reason[-1] != "?")
+    stop = "" if reason.endswith("?") else "."
+    return f"Bad value '{value}' for {keys[-1]}: {reason[0].lower()}{reason[1:]}{stop}"
 
 
 class Runtime(Spec):
@@ -125,6 +126,7 @@ class ModelChoice(Overrides):
 
 
 def _or_just(key: str) -> BeforeValidator:
+    """Lets a plain text stand for the mapping `{key: text}`."""
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from crfbench.cli.groups import with_groups
-from crfbench.cli.options import Config, Sources, SuiteName
+from crfbench.cli.options import Config, Sources, SuiteName, chosen_suite
 from crfbench.cli.output import Output
-from crfbench.errors import UserError
 
 if TYPE_CHECKING:
     from crfbench.spec import DataSpec
@@ -46,12 +45,9 @@ def show(sources: Sources, output: Output, suite: SuiteName = None, config: Conf
 
 
 def _specs(sources: Sources, suite: SuiteName, config: Config) -> "list[DataSpec]":
-    from crfbench.engine.suites import find_suite
     from crfbench.spec import DataSpec
 
     specs = [DataSpec.parse(choice) for choice in sources.choices()]
-    if suite:
-        specs += [choice.spec for part in find_suite(suite, config).parts for choice in part.experiment.data]
-    if not specs:
-        raise UserError("Name a data set or a --suite. See `crfbench list datasets`.")
+    if chosen := chosen_suite(suite, config, sources):
+        specs += [choice.spec for part in chosen.parts for choice in part.experiment.data]
     return list(dict.fromkeys(specs))

@@ -34,14 +34,10 @@ def datasets(output: Output) -> None:
 
     entries, notes = [], [f"Downloads are kept in {data_home()}; CRFBENCH_DATA names another folder."]
     for name, entry in CATALOG.items():
-        if isinstance(entry, Named):
-            state = (
-                "built in"
-                if not entry.download
-                else "to download"
-                if missing_files(entry.download)
-                else "on disk"
-            )
+        if isinstance(entry, Named) and entry.download:
+            state = "to download" if missing_files(entry.download) else "on disk"
+        elif isinstance(entry, Named):
+            state = "built in"
         else:
             state = "generated"
             defaults = resolve_name(entry.recipe)().model_dump()
@@ -62,4 +58,4 @@ def suites(output: Output, config: Config = None) -> None:
     entries = [
         {"name": name, "description": suite.description} for name, suite in read_suites(config).items()
     ]
-    output.show(listing("Suites", entries or [{"name": "(none)"}]))
+    output.show(listing("Suites", entries))

@@ -1,6 +1,6 @@
 """The options that say what to run and where."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from crfbench.errors import UserError
 if TYPE_CHECKING:
     from crfbench.engine.plan import Study
     from crfbench.engine.runner import Runner
+    from crfbench.engine.suites import Suite
     from crfbench.spec import Runtime
 
 DEFAULT_OUT = Path("results/runs")
@@ -42,11 +43,10 @@ Out = Annotated[Path, Option(metavar="DIR", help="Where records are kept.")]
 Engine = Annotated[str, Option(metavar="NAME", help="For networks: native, pyg or pyg-sparse.")]
 
 
-def listed(values: list[str] | None) -> list[str]:
+def listed(values: Iterable[str] | None) -> list[str]:
     """The items of an option that takes commas and may be repeated."""
-    return list(
-        dict.fromkeys(item.strip() for value in values or [] for item in value.split(",") if item.strip())
-    )
+    items = (item.strip() for value in values or [] for item in value.split(","))
+    return list(dict.fromkeys(filter(None, items)))
 
 
 def assignments(option: str, values: list[str] | None) -> dict[str, str]:
@@ -102,6 +102,19 @@ class Sources:
         return [{"source": source, **self.options()} for source in dict.fromkeys(self.data or [])]
 
 
+def chosen_suite(name: str | None, config: Path | None, sources: Sources) -> "Suite | None":
+    """The suite, or None if the command names data sets instead."""
+    if name:
+        from crfbench.engine.suites import find_suite
+
+        return find_suite(name, config)
+    if config:
+        raise UserError(f"--config needs --suite NAME. See `crfbench list suites --config {config}`.")
+    if not sources.data:
+        raise UserError("Name a data set or a --suite. See `crfbench list datasets`.")
+    return None
+
+
 @dataclass(frozen=True)
 class Selection:
     model: Annotated[
@@ -125,8 +138,8 @@ class Selection:
     grid: Annotated[list[str] | None, Option(metavar="KEY=V1,V2", help="Every combination of these.")] = None
 
     def studies(self, sources: Sources, tested: bool = True) -> "list[Study]":
+        """Plan the work, and say how each data set was read. `tested` refuses a split with no test rows."""
         from crfbench.engine.plan import plan_experiment, plan_suite
-        from crfbench.engine.suites import find_suite
         from crfbench.spec import Experiment
 
         plain = {key: value for key, value in given(asdict(self)).items() if key in Experiment.model_fields}
@@ -139,16 +152,12 @@ class Selection:
                 "grid": {key: listed([values]) for key, values in assignments("--grid", self.grid).items()},
             }
         )
-        if self.suite:
-            studies = plan_suite(find_suite(self.suite, self.config).parts, command)
-        elif self.config:
+        suite = chosen_suite(self.suite, self.config, sources)
+        if suite and (options := sources.options()):
             raise UserError(
-                f"--config needs --suite NAME. See `crfbench list suites --config {self.config}`."
+                f"--{min(options)} does not go with --suite. Give it with the data set, in the file."
             )
-        elif not command.data:
-            raise UserError("Name a data set or a --suite. See `crfbench list datasets`.")
-        else:
-            studies = plan_experiment(command)
+        studies = plan_suite(suite.parts, command) if suite else plan_experiment(command)
         if tested and any(study.splits[0].name == "all" for study in studies):
             raise UserError("The split 'all' leaves nothing to test on, so it is for `train` alone.")
         for data, split in {study.data: study.splits[-1] for study in studies}.items():
@@ -188,8 +197,6 @@ class Execution:
         from crfbench.engine.runner import Runner
         from crfbench.store.folder import RecordFolder
 
-        if sum(map(bool, (self.jobs, self.scheduler, self.in_process))) > 1:
-            raise UserError("Give only one of --jobs, --scheduler and --in-process.")
         placement = Placement(self.jobs, self.scheduler, self.in_process)
         with open_executor(placement) as executor, terminal_progress() as progress:
             yield Runner(RecordFolder(self.out), executor, self.force, progress)

@@ -2,16 +2,21 @@
 
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated, Literal, TextIO
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
+import typer
 from typer import Option
 
 from crfbench.errors import UserError
 from crfbench.files import require_writable_file, write_atomically
 from crfbench.report.document import Document, printable
+
+if TYPE_CHECKING:
+    from crfbench.store.records import Record
 
 Format = Literal["table", "markdown", "latex", "csv", "json"]
 
@@ -57,6 +62,17 @@ class Output(Results):
         else:
             width = shutil.get_terminal_size().columns if self.stream.isatty() else None
             self.stream.write(render(document, self.format or "table", width))
+
+    def show_records(
+        self, records: "Sequence[Record]", metrics: Sequence[str], baseline: str | None = None
+    ) -> None:
+        """The table of runs that were just made. If one of them failed, so does the command."""
+        from crfbench.analysis.comparison import compare
+        from crfbench.report.results import results_document
+
+        self.show(results_document(compare(records, metrics, baseline)))
+        if any(record.error for record in records):
+            raise typer.Exit(Exit.UNMEASURED)
 
 
 def say(message: str) -> None:

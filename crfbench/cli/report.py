@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Option
 
 from crfbench.caches import writable_cache
-from crfbench.cli.compare import Stored
 from crfbench.cli.groups import with_groups
 from crfbench.cli.options import Baseline, Metrics, listed
 from crfbench.cli.output import say
+from crfbench.cli.stored import Stored
 from crfbench.errors import UserError, unknown
 from crfbench.files import require_writable_file, require_writable_folder, write_atomically
 

@@ -18,7 +18,6 @@ from crfbench.cli.options import (
     listed,
 )
 from crfbench.cli.output import Output
-from crfbench.cli.run import show_records
 from crfbench.errors import UserError
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def sweep(
     baseline: Baseline = None,
 ) -> None:
     """Tune each model on validation data, and score only the winners on test data."""
-    from crfbench.engine.plan import require_view
+    from crfbench.engine.plan import require_metrics_and_baseline
     from crfbench.engine.search import Budget
     from crfbench.engine.sweep import Sweep
     from crfbench.report.listings import listing
@@ -56,7 +55,7 @@ def sweep(
     runtime, metrics = machine.runtime(engine), listed(metric)
     budget = Budget(trials, {key: _range(key, text) for key, text in assignments("--range", ranges).items()})
     studies = selection.studies(sources)
-    require_view(studies, metrics, baseline)
+    require_metrics_and_baseline(studies, metrics, baseline)
     tuning = Sweep(studies, runtime, budget, metrics[0] if metrics else None)
     if execution.dry_run:
         output.show(listing(f"{tuning.trial_runs:,} validation runs", tuning.forecast()))
@@ -67,7 +66,7 @@ def sweep(
     if validation_only:
         output.show(trials_document(tried, metrics))
     else:
-        show_records(winners, metrics, baseline, output)
+        output.show_records(winners, metrics, baseline)
 
 
 def _range(key: str, text: str) -> "Range":

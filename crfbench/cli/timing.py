@@ -31,13 +31,13 @@ def timing(
     from crfbench.analysis.rows import Row
     from crfbench.analysis.speed import Timing
     from crfbench.cli.progress import terminal_progress
-    from crfbench.engine.plan import require_view
+    from crfbench.engine.plan import require_metrics_and_baseline
     from crfbench.engine.timing import measure
     from crfbench.report.timings import timings_document
 
     runtimes = [machine.runtime(name) for name in listed(engine) or ["native"]]
     studies = selection.studies(_at_sizes(sources, sizes) if sizes else sources)
-    require_view(studies, [], baseline)
+    require_metrics_and_baseline(studies, [], baseline)
     with terminal_progress() as progress:
         timings = [
             Timing(
@@ -57,8 +57,8 @@ def timing(
 
 def _at_sizes(sources: Sources, sizes: str) -> Sources:
     ((key, values),) = assignments("--sizes", [sizes]).items()
-    if not sources.data:
-        raise UserError("--sizes needs a generator, as in: timing sbm --sizes nodes=1000,10000")
+    if not (sources.data and listed([values])):
+        raise UserError("--sizes needs a generator and its sizes, as in: timing sbm --sizes nodes=1000,10000")
     sized = [
         f"{name}{',' if ':' in name else ':'}{key}={size}"
         for name in sources.data

@@ -9,7 +9,6 @@ from typer import Option
 from crfbench.cli.groups import with_groups
 from crfbench.cli.options import Engine, Machine, Metrics, Selection, Sources, listed
 from crfbench.cli.output import Output, say
-from crfbench.cli.run import show_records
 from crfbench.errors import UserError
 from crfbench.files import refuse_to_overwrite, require_writable_file
 
@@ -30,9 +29,8 @@ def train(
 ) -> None:
     """Fit one model once, and save it. With --split all, no row is kept for testing."""
     from crfbench.data.paths import files_of
-    from crfbench.engine.executors.processes import worker_count
     from crfbench.engine.jobs import plan_jobs
-    from crfbench.engine.plan import require_view
+    from crfbench.engine.plan import require_metrics_and_baseline
     from crfbench.engine.trained import train_and_save
     from crfbench.spec import DataSpec
 
@@ -50,16 +48,18 @@ def train(
     source = DataSpec.parse(choices[0])
     require_writable_file(save, "--save")
     refuse_to_overwrite(save, "--save", files_of(source).values())
+    if output.output and output.output.resolve() == save.resolve():
+        raise UserError(f"--save and --output both name {save}. Give one of them another name.")
     (study,) = replace(selection, seeds=1).studies(sources, tested=False)
-    require_view([study], listed(metric), None)
-    if fold is not None and fold >= len(study.splits):
+    require_metrics_and_baseline([study], listed(metric), None)
+    if fold is None:
+        fold = len(study.splits) - 1 if study.splits[0].name == "time" else 0
+    if fold >= len(study.splits):
         raise UserError(
             f"--fold {fold} is past the last fold of this split, which is {len(study.splits) - 1}."
         )
-    split = study.splits[fold if fold is not None else -1 if study.splits[0].name == "time" else 0]
-    (job,) = plan_jobs([replace(study, splits=[split])], machine.runtime(engine))
-    worker_count([job], 1)
+    (job,) = plan_jobs([replace(study, splits=[study.splits[fold]])], machine.runtime(engine))
     record = train_and_save(job, source, save)
     if not record.error:
         say(f"Saved {save}.")
-    show_records([record.model_copy(update={"source": "train"})], listed(metric), None, output)
+    output.show_records([record.changed(source="train")], listed(metric))

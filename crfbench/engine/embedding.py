@@ -1,5 +1,7 @@
 """t-SNE pictures of a saved network's layers, with numbers for how compact each is."""
 
+import math
+
 import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_score
@@ -54,7 +56,6 @@ def edge_spread(values: np.ndarray, graph: Graph) -> float | None:
     edges, anywhere = graph.adjacency.tocoo(), 2 * values.var(axis=0).sum()
     if not edges.nnz or not anywhere:
         return None
-    some = slice(None, None, -(-edges.nnz // _MOST_EDGES))
-    return round(
-        float(((values[edges.row[some]] - values[edges.col[some]]) ** 2).sum(axis=1).mean() / anywhere), 4
-    )
+    step = math.ceil(edges.nnz / _MOST_EDGES)
+    across = ((values[edges.row[::step]] - values[edges.col[::step]]) ** 2).sum(axis=1).mean()
+    return round(float(across / anywhere), 4)

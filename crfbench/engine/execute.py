@@ -60,10 +60,11 @@ def _fit_and_score(job: Job, run: Run, training: Training) -> tuple[Any, Record]
     with threadpool_limits(run.threads):  # after the model's imports, so that it reaches their libraries
         with timed(seconds, "fit"):
             fit = model.fit(training)
-        scores = scored(model, job.data, rows.test) if len(rows.test) else {}
+        outcome = scored(model, job.data, rows.test) if len(rows.test) else {}
+    outcome["seconds"] = _rounded(seconds | fit.seconds) | outcome.get("seconds", {})
     return model, job.record(
         run,
-        **scores | {"seconds": _rounded(seconds | fit.seconds) | scores.get("seconds", {})},
+        **outcome,
         learned=_rounded(fit.learned),
         notes=(*fit.notes, *training.once("copies", lambda: _on_copies(job.data, rows))),
         curve={name: _thinned(series) for name, series in fit.curve.items() if job.keeps_curves},

@@ -8,7 +8,7 @@ from crfbench.engine.provenance import code_hash, hardware, library_versions
 from crfbench.engine.references import plugin_names
 from crfbench.errors import UserError
 from crfbench.hashing import hash_json
-from crfbench.limits import MAX_RUNS
+from crfbench.limits import MAX_RUNS, require_memory
 from crfbench.plugins import Plugin, plugin_of
 from crfbench.problem import Dataset, Split
 from crfbench.registry import TASKS, model_entry
@@ -16,6 +16,9 @@ from crfbench.spec import ModelSpec, Runtime
 from crfbench.store.records import FORMAT, Record, Run, Tuning
 from crfbench.store.scores import ScoreCache
 from crfbench.tasks import task_of
+
+LIBRARIES_BYTES = 400_000_000
+"""What a process holds before it is given a job."""
 
 _SAME_FOR_EVERY_MODEL = {"task", "data_hash", "split_hash", "split_options", "seed", "threads", "versions"}
 
@@ -51,6 +54,11 @@ class Job:
     def memory_needed(self) -> int:
         models = (ModelSpec(name=run.model, params=run.params) for run in self.runs)
         return max(task_of(self.data).memory_needed(self.data, model) for model in models)
+
+    def require_room(self, doing: str) -> None:
+        """Refuse a job of one run that would not fit in memory even by itself."""
+        mend = "Use a narrower model, smaller data or a larger machine."
+        require_memory(LIBRARIES_BYTES + self.memory_needed(), f"{doing} {self.runs[0].model}", mend)
 
 
 def describe_run(

@@ -63,8 +63,10 @@ def plan_suite(
     return [study for study in studies if study.models]
 
 
-def require_view(studies: Sequence[Study], metrics: Sequence[str], baseline: str | None) -> None:
-    """What would spoil the table is refused before the work, not after."""
+def require_metrics_and_baseline(
+    studies: Sequence[Study], metrics: Sequence[str], baseline: str | None
+) -> None:
+    """A mistyped name would spoil the table, so it is refused before the work and not after."""
     require_metrics(metrics, {study.data.task for study in studies})
     models = dict.fromkeys(variants.entry.name for study in studies for variants in study.models)
     if baseline and baseline not in models:

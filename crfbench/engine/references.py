@@ -51,18 +51,19 @@ def plugin_names(model: str, params: Mapping[str, Any]) -> list[str]:
 
 
 def _rewritten(choice: AnyOverrides, change: Callable[[str], str]) -> AnyOverrides:
-    def names(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [names(item) for item in value]
-        return (
-            re.sub(r"[^,+]+", lambda found: one(found[0].strip()), value) if isinstance(value, str) else value
-        )
+    """A copy in which every reference to a plug-in, at any depth, has gone through `change`."""
 
     def one(name: str) -> str:
         return change(name) if name not in _BUILT_IN and plugins.is_reference(name) else name
 
+    def several(value: Any) -> Any:
+        """Names in a list, or in a text that joins them with `,` or `+`."""
+        if isinstance(value, str):
+            return re.sub(r"[^,+]+", lambda found: one(found[0].strip()), value)
+        return [several(item) for item in value] if isinstance(value, list | tuple) else value
+
     def settings(values: dict[str, Any]) -> dict[str, Any]:
-        return {key: names(value) if key.endswith("estimators") else value for key, value in values.items()}
+        return {key: several(value) if key.endswith("estimators") else value for key, value in values.items()}
 
     update: dict[str, Any] = {"set": settings(choice.set), "grid": settings(choice.grid)}
     if isinstance(choice, ModelChoice):

@@ -1,6 +1,6 @@
 """Getting a record for every run: from the folder where there is one, else from an executor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from crfbench.engine.executors import Crash, Executor
@@ -38,20 +38,23 @@ class Runner:
             require_writable_folder(self.folder.path, "Choose another --out.")
             self.progress.expect(sum(len(job.runs) for job in missing))
         cache = ScoreCache(self.folder.path.absolute() / "cache", self.force)
-        missing = [replace(job, cache=cache) for job in missing]
-        while missing:
-            again: list[Job] = []
-            for job, outcome in self.executor.map(missing):
-                if isinstance(outcome, Crash) and len(job.runs) > 1:
-                    again += job.one_by_one()  # to find the model that did it, and spare the others
-                    continue
-                for record in (
-                    [job.record(job.runs[0], error=outcome.reason)] if isinstance(outcome, Crash) else outcome
-                ):
-                    records[record.key] = self.folder.put(record)
-                    self.progress.advance(record)
-            missing = again
+        for record in self._execute([replace(job, cache=cache) for job in missing]):
+            records[record.key] = self.folder.put(record)
+            self.progress.advance(record)
         return [records[key] for key in dict.fromkeys(run.key for job in jobs for run in job.runs)]
+
+    def _execute(self, jobs: list[Job]) -> Iterator[Record]:
+        """A job of several runs that crashes is tried run by run, to find the one at fault and spare the rest."""
+        while jobs:
+            again: list[Job] = []
+            for job, outcome in self.executor.map(jobs):
+                if not isinstance(outcome, Crash):
+                    yield from outcome
+                elif len(job.runs) == 1:
+                    yield job.record(job.runs[0], error=outcome.reason)
+                else:
+                    again += job.one_by_one()
+            jobs = again
 
     def sort_out(self, jobs: Sequence[Job]) -> tuple[dict[str, Record], list[Job]]:
         """The stored records by key, and the jobs cut down to the runs that have none."""

@@ -77,14 +77,18 @@ def _validate(tree: Tree) -> _File:
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     route = problem["loc"]
     if problem["type"] == "extra_forbidden":
-        owners: dict[Any, type[Spec]] = {"data": DataChoice, "models": ModelChoice, "suites": _Suite}
-        owner = (
-            _File if len(route) == 1 else owners.get(route[-3], Experiment) if len(route) > 2 else Experiment
-        )
-        raise tree.error(route, str(unknown("key", str(route[-1]), owner.model_fields)))
+        raise tree.error(route, str(unknown("key", str(route[-1]), _owner(route).model_fields)))
     if problem["type"] == "model_type":
         raise tree.error(route, "Expected keys with values here.")
     raise tree.error(route, explain(problem))
+
+
+def _owner(route: Route) -> type[Spec]:
+    """The class that holds the last key of a route, such as (..., "models", 0, "name")."""
+    if len(route) == 1:
+        return _File
+    collections: dict[Any, type[Spec]] = {"data": DataChoice, "models": ModelChoice, "suites": _Suite}
+    return collections.get(route[-3], Experiment) if len(route) > 2 else Experiment
 
 
 def _inherit(folder: Path, *layers: Experiment) -> Experiment:
@@ -100,9 +104,8 @@ def _inherit(folder: Path, *layers: Experiment) -> Experiment:
         given = {key: getattr(layer, key) for key in layer.model_fields_set & others}
         overridden = layer.set.keys() | layer.grid.keys()
         for kind in ("set", "grid"):
-            given[kind] = {k: v for k, v in values[kind].items() if k not in overridden} | getattr(
-                layer, kind
-            )
+            inherited = {key: value for key, value in values[kind].items() if key not in overridden}
+            given[kind] = inherited | getattr(layer, kind)
         values |= given
     values["data"] = [anchored(choice, folder) for choice in values.get("data", [])]
     return with_plugins_in(Experiment.model_validate(values), folder)
@@ -125,12 +128,9 @@ def _check(experiment: Experiment) -> None:
 
 @contextmanager
 def _locating(tree: Tree, routes: list[Route]) -> Iterator[None]:
+    """Give an error the line that mentions its subject, looking below each of `routes` in turn."""
     try:
         yield
     except UserError as error:
-        mentions = (
-            (found for route in routes for found in tree.mentions(error.about, route))
-            if error.about
-            else iter(())
-        )
+        mentions = (found for route in routes if error.about for found in tree.mentions(error.about, route))
         raise tree.error(next(mentions, routes[0]), str(error)) from error

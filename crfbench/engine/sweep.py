@@ -44,7 +44,12 @@ class _Contest:
 
 @dataclass(frozen=True)
 class _Arena:
-    """The contests that are judged on the same rows."""
+    """The contests that are judged on the same rows.
+
+    Attributes:
+        outer: the splits on which the winners are tested: one, or the seeds that share it.
+        inner: the splits on which trials are scored, whose test rows are none of those.
+    """
 
     data: Dataset
     outer: list[Split]
@@ -88,11 +93,7 @@ class Sweep:
             asked: list[tuple[_Contest, ModelSpec, list[Run]]] = []
             for arena in self.arenas:
                 entrants = [
-                    (
-                        contest,
-                        model,
-                        [describe_run(arena.data, split, model, self.runtime) for split in arena.inner],
-                    )
+                    (contest, model, self._inner_runs(arena, model))
                     for contest in arena.contests
                     for model in contest.search.ask()
                 ]
@@ -120,6 +121,9 @@ class Sweep:
                     if not contest.scores
                 ]
         return runner.complete(jobs) + [runner.folder.put(record) for record in failures]
+
+    def _inner_runs(self, arena: _Arena, model: ModelSpec) -> list[Run]:
+        return [describe_run(arena.data, split, model, self.runtime) for split in arena.inner]
 
     def _final_run(self, data: Dataset, split: Split, contest: _Contest) -> Run:
         search = contest.search

@@ -8,16 +8,14 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from pkgutil import resolve_name
 
 import psutil
 
-from crfbench.engine.executors.processes import LIBRARIES_BYTES
-from crfbench.engine.jobs import Job, plan_jobs
+from crfbench.engine.jobs import LIBRARIES_BYTES, Job, plan_jobs
 from crfbench.engine.plan import Study
 from crfbench.engine.runner import Progress
 from crfbench.engine.worker import Worker, WorkerDied
-from crfbench.limits import memory_available, require_memory
+from crfbench.limits import memory_available
 from crfbench.spec import Runtime
 from crfbench.store.records import Record
 
@@ -45,9 +43,7 @@ def measure(study: Study, runtimes: Sequence[Runtime], repeats: int, progress: P
     jobs = {job.runs[0].key: job for same_model in zip(*by_engine, strict=True) for job in same_model}
     measurements = [Measurement(job) for job in jobs.values()]
     for measurement in measurements:
-        require_memory(
-            LIBRARIES_BYTES + measurement.job.memory_needed(), f"Timing {measurement.job.runs[0].model}"
-        )
+        measurement.job.require_room("Timing")
     progress.expect(len(measurements) * repeats)
     for heat in _heats(measurements):
         with ExitStack() as stack:
@@ -70,9 +66,14 @@ def measure(study: Study, runtimes: Sequence[Runtime], repeats: int, progress: P
 
 def fit_once(job: Job) -> tuple[Record, int | None]:
     """In a worker: the job's one record, and the most memory that it held on a GPU."""
-    (record,) = resolve_name("crfbench.engine.execute:execute")(job)
-    on_gpu = record.task == "node" and record.device != "cpu"
-    return record, resolve_name("crfbench.gnn.device:take_peak_bytes")(record.device) if on_gpu else None
+    from crfbench.engine.execute import execute
+
+    (record,) = execute(job)
+    if record.task != "node" or record.device == "cpu":
+        return record, None
+    from crfbench.gnn.device import take_peak_bytes
+
+    return record, take_peak_bytes(record.device)
 
 
 def _heats(measurements: list[Measurement]) -> Iterator[list[Measurement]]:

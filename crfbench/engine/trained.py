@@ -27,12 +27,13 @@ _PARTS = ("train", "validation", "test")
 
 def train_and_save(job: Job, source: DataSpec, path: Path) -> Record:
     """Fit the job's one model. A failed fit gives its record, and saves nothing."""
+    job.require_room("Training")
     ((model, record),) = fit_each(job)
     if model is None:
         return record
     data, rows = job.data, job.split.rows
     manifest = models.Manifest(
-        format=1,
+        format=models.FORMAT,
         record=record,
         data=anchored(source, Path.cwd()),
         columns=data.schema,
@@ -78,11 +79,7 @@ class Trained:
         manifest, context = archive.manifest, archive.context
         _load_plugins(manifest, references, path)
         model = _revive(archive, str(path))
-        spec = (
-            DataSpec.parse(options)
-            if "source" in options
-            else DataSpec.parse(manifest.data.model_dump() | options)
-        )
+        spec = DataSpec.parse(options if "source" in options else manifest.data.model_dump() | options)
         data = load(spec, manifest.columns)
         familiar = _inputs_hash(data) == manifest.inputs_hash
         if not familiar and "source" not in options:
@@ -129,10 +126,8 @@ class Trained:
         unseen = np.setdiff1d(self.data.labelled, self.seen)
         rows = unseen if self.roles is None else np.intersect1d(self.roles.test, unseen)
         if not len(rows):
-            everything = len(self.seen) if self.roles is None else not len(self.roles.test)
-            reason = (
-                "The model learned from every row of" if everything else "There is no labelled test row in"
-            )
+            all_seen = len(self.seen) > 0 if self.roles is None else len(self.roles.test) == 0
+            reason = "The model learned from every row of" if all_seen else "There is no labelled test row in"
             raise UserError(
                 f"{reason} {self.data.name}, so there is nothing to score. Name other, labelled data."
             )

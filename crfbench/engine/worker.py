@@ -80,6 +80,5 @@ def _cause_of_death(exit_code: int) -> str:
     if exit_code >= 0:
         return f"The worker process ended with status {exit_code}."
     name = signal.Signals(-exit_code).name
-    return f"The worker process was ended by {name}" + (
-        ", perhaps for lack of memory." if name == "SIGKILL" else "."
-    )
+    guess = ", perhaps for lack of memory" if name == "SIGKILL" else ""
+    return f"The worker process was ended by {name}{guess}."

@@ -49,9 +49,11 @@ def merit(metric: str, value: float) -> float:
 
 def model_entry(task: TaskName, name: str) -> ModelEntry:
     """A built-in model, or a plug-in that has been loaded."""
-    if plugins.is_loaded(name) and not TASKS[task].find(name):
+    if entry := TASKS[task].find(name):
+        return entry
+    if plugins.is_loaded(name):
         return adopt(name, plugins.class_of(name), task)
-    if not TASKS[task].find(name) and (homes := [other for other in TASKS if TASKS[other].find(name)]):
+    if homes := [other for other in TASKS if TASKS[other].find(name)]:
         advice = (
             "Give --edges or --knn to make a graph." if homes == ["node"] else "See `crfbench list models`."
         )

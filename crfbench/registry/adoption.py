@@ -9,6 +9,9 @@ from crfbench.settings.keywords import settings_of
 from crfbench.settings.networks import NetworkSettings
 from crfbench.spec import TaskName
 
+_NODE_ESTIMATOR = "crfbench.baselines.plugin:NodeEstimator"
+_TABLE_ESTIMATOR = "crfbench.baselines.plain:PlainModel"
+
 
 def is_network(model: type) -> bool:
     return any(base.__module__ == "torch.nn.modules.module" for base in model.__mro__)
@@ -22,8 +25,6 @@ def adopt(name: str, model: type, task: TaskName) -> ModelEntry:
         settings = settings_of(model, NetworkSettings)
         return ModelEntry(name, summary, "crfbench.gnn.plugin:PluginNetwork", settings, arguments=arguments)
     require_estimator(name, classifies=task in ("node", "multilabel"))
-    implementation = "crfbench.baselines." + (
-        "plugin:NodeEstimator" if task == "node" else "plain:PlainModel"
-    )
+    implementation = _NODE_ESTIMATOR if task == "node" else _TABLE_ESTIMATOR
     entry = ModelEntry(name, summary, implementation, settings_of(model, Settings), arguments=arguments)
     return behind_classifier("rf", entry) if task == "hybrid" else entry

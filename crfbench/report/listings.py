@@ -16,7 +16,7 @@ def listing(title: str, entries: Sequence[Mapping[str, Any]], notes: Sequence[st
     columns = list(dict.fromkeys(key for entry in entries for key in entry))
     lines = [{key: _text(value) for key, value in entry.items()} for entry in entries]
     prose = [key for key in columns if any(isinstance(entry.get(key), str | list) for entry in entries)]
-    return Document([Table(title, lines, columns[:1], prose, notes)], entries)
+    return Document([Table(title, lines or [{"name": "(none)"}], columns[:1], prose, notes)], entries)
 
 
 def joined(documents: Sequence[Document]) -> Document:
@@ -49,9 +49,9 @@ def settings_document(model: str) -> Document:
     found = [(name, entry) for name, task in TASKS.items() if (entry := task.find(model))]
     if not found and plugins.is_reference(model):
         name = plugins.register(model).name
-        found = [(task, entry) for task in TASKS if (entry := _adopted(task, name))] or [
-            ("node", model_entry("node", name))
-        ]
+        found = [(task, entry) for task in TASKS if (entry := _adopted(task, name))]
+        if not found:
+            model_entry("node", name)  # which raises, and says why it suits no task
     if not found:
         raise unknown(
             "model", model, dict.fromkeys(entry.name for task in TASKS.values() for entry in task.models)

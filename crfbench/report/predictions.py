@@ -25,13 +25,9 @@ def prediction_frame(
     """A kept column whose name is taken, as a target's is, gets `_given` after it."""
     ids = (data.schema.id or "id", rows if data.ids is None else data.ids[rows])
     predicted = _of_nodes(data, prediction) if isinstance(data, Graph) else _of_rows(data, prediction)
+    copied = ((name, column[rows]) for name, column in kept.items() if name != ids[0])
     columns: dict[str, np.ndarray] = {}
-    for name, values in (
-        ids,
-        ("role", roles),
-        *predicted,
-        *((key, all[rows]) for key, all in kept.items() if key != ids[0]),
-    ):
+    for name, values in (ids, ("role", roles), *predicted, *copied):
         while name in columns:
             name += "_given"
         columns[name] = values

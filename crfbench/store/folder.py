@@ -1,6 +1,5 @@
 """Records on disk: one JSON file each in a folder, or one line each in a packed file."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ from pydantic import ValidationError
 from crfbench.errors import UserError
 from crfbench.files import write_atomically
 from crfbench.spec import explain
-from crfbench.store.records import FORMAT, Record, Run
+from crfbench.store.records import FORMAT, Record, Run, on_newer_format
 
 _SUFFIXES = (".json", ".jsonl")
 
@@ -105,12 +104,9 @@ def _parse(content: bytes, place: str, source: str) -> Record:
     try:
         record = Record.model_validate_json(content)
     except ValidationError as error:
-        problems = error.errors()
-        newer = next((p for p in problems if p["loc"] == ("format",) and p["type"] != "missing"), None)
-        if newer:
-            raise DamagedRecord(
-                f"{place} has format {json.dumps(newer['input'])}, and this crfbench reads {FORMAT}. Upgrade it."
-            ) from None
-        raise DamagedRecord(f"{place} is damaged, or is not a record. {explain(problems[0])}") from None
+        trouble = (
+            on_newer_format(error, FORMAT) or f"is damaged, or is not a record. {explain(error.errors()[0])}"
+        )
+        raise DamagedRecord(f"{place} {trouble}") from None
     vars(record)["source"] = source  # Nothing else holds it yet, and a copy would double the cost of reading.
     return record

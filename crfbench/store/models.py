@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 from pydantic import ValidationError
@@ -17,16 +17,14 @@ from crfbench.files import write_atomically
 from crfbench.limits import require_memory
 from crfbench.schema import Schema
 from crfbench.spec import DataSpec, Spec, explain
-from crfbench.store.records import Record
+from crfbench.store.records import Record, on_newer_format
 
-FORMAT = 1
+FORMAT: Final = 1
 
-_MANIFEST, _ARRAYS, _WEIGHTS, _OBJECT = (
-    "model.json",
-    "context.safetensors",
-    "weights.safetensors",
-    "model.skops",
-)
+_MANIFEST = "model.json"
+_ARRAYS = "context.safetensors"
+_WEIGHTS = "weights.safetensors"
+_OBJECT = "model.skops"
 _TRUSTED_HOMES = ("crfbench.baselines.", "crfbench.gcrf.", "sklearn.")
 
 
@@ -72,9 +70,10 @@ def write_archive(path: Path, archive: Archive) -> None:
         _MANIFEST: archive.manifest.model_dump_json(indent=2).encode(),
         _ARRAYS: _packed(archive.context),
     }
-    members |= (
-        {_OBJECT: archive.estimator} if archive.weights is None else {_WEIGHTS: _packed(archive.weights)}
-    )
+    if archive.weights is None:
+        members[_OBJECT] = archive.estimator
+    else:
+        members[_WEIGHTS] = _packed(archive.weights)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
         for name, member in members.items():
@@ -88,24 +87,16 @@ def read_archive(path: Path) -> Archive:
     try:
         with zipfile.ZipFile(path) as file:
             require_memory(3 * sum(member.file_size for member in file.infolist()), f"Opening {path}")
-            manifest, context = (
-                Manifest.model_validate_json(file.read(_MANIFEST)),
-                safetensors.load(file.read(_ARRAYS)),
-            )
+            manifest = Manifest.model_validate_json(file.read(_MANIFEST))
+            context = safetensors.load(file.read(_ARRAYS))
             if _WEIGHTS in file.namelist():
                 return Archive(manifest, context, weights=safetensors.load(file.read(_WEIGHTS)))
             return Archive(manifest, context, estimator=file.read(_OBJECT))
     except UserError:
         raise
     except ValidationError as error:
-        if newer := [
-            problem["input"]
-            for problem in error.errors()
-            if problem["type"] == "literal_error" and problem["loc"][-1] == "format"
-        ]:
-            raise UserError(
-                f"{path} has format {newer[0]}, and this crfbench reads {FORMAT}. Upgrade it."
-            ) from None
+        if advice := on_newer_format(error, FORMAT):
+            raise UserError(f"{path} {advice}") from None
         raise UserError(f"{path} is damaged. {explain(error.errors()[0])}") from None
     except Exception as error:  # zipfile, zlib and safetensors each have their own for a broken file
         raise UserError(f"{path} is cut short, damaged, or not a saved model: {error}.") from error

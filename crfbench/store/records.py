@@ -1,9 +1,10 @@
 """The record of one run: what was asked, and what came of it."""
 
+import json
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from crfbench.hashing import hash_json
 from crfbench.spec import EngineName, Spec, SplitName, TaskName
@@ -102,3 +103,13 @@ class Record(Run):
     def repeat(self) -> tuple[int, int | None]:
         """Which of a row's runs this is."""
         return self.seed, self.fold
+
+
+def on_newer_format(error: ValidationError, readable: int) -> str | None:
+    """What to say of a file that could not be read because of its `format`, and else None."""
+    for problem in error.errors():
+        if problem["type"] == "literal_error" and problem["loc"][-1] == "format":
+            return (
+                f"has format {json.dumps(problem['input'])}, and this crfbench reads {readable}. Upgrade it."
+            )
+    return None

@@ -107,6 +107,8 @@ def test_a_grid_gives_a_row_for_each_combination_of_the_models_that_have_the_key
         ("sbm --out file/runs", "Choose another --out"),
         ("sbm --output file/table.md", "Choose another --output"),
         ("", "Name a data set"),
+        ("--suite demo --knn 3", "--knn does not go with --suite"),
+        ("sbm --config suites.yaml", "--config needs --suite"),
     ],
 )
 def test_a_mistake_gets_one_message_before_any_training(cli, options, cause):
@@ -136,6 +138,13 @@ def test_every_format(cli, command):
     assert "|:--" in Path("made/table.md").read_text("utf-8")
 
 
+def test_a_file_with_no_suite_lists_none(cli, rows):
+    Path("empty.yaml").write_text("suites: {}")
+    assert rows("list suites --config empty.yaml") == []
+    assert "(none)" in cli("list suites --config empty.yaml").stdout
+    assert "--config needs --suite" in cli("data show sbm --config empty.yaml", status=2).stderr
+
+
 def test_no_command_writes_over_its_input(cli):
     Path("rows.csv").write_text("x,y\n" + "".join(f"{n / 7},{n % 2}\n" for n in range(40)))
     cli("run rows.csv --target y --model prior,logreg-l2 --folds 2 --output results/table.json")
@@ -146,6 +155,8 @@ def test_no_command_writes_over_its_input(cli):
         "data show rows.csv --target y --output ./rows.csv",
         "check results --against all.jsonl --output all.jsonl",
         "compare all.jsonl --model prior --save all.jsonl",
+        "compare results --model '' --save all.jsonl",
+        "train rows.csv --target y --model prior --save model --output ./model",
     ):
         cli(command, status=2)
     cli("compare all.jsonl results --save all.jsonl")
@@ -168,6 +179,7 @@ def test_compare_filters_packs_and_counts_a_key_once(cli, rows):
         "list models gcn",
         "list datasets",
         "list suites",
+        "data show sbm",
         "compare results",
         "check results --against results",
     ],

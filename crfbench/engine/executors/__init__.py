@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Protocol
 
 from crfbench.engine.jobs import Job
+from crfbench.errors import UserError
 from crfbench.store.records import Record
 
 
@@ -30,6 +32,12 @@ class Placement:
     workers: int | None = None
     scheduler: str | None = None
     in_process: bool = False
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and not (isinstance(self.workers, Integral) and self.workers >= 1):
+            raise UserError(f"jobs is a whole number of at least 1, not {self.workers!r}.")
+        if sum(map(bool, (self.workers, self.scheduler, self.in_process))) > 1:
+            raise UserError("Give only one of --jobs, --scheduler and --in-process.")
 
 
 class InProcess:

@@ -7,12 +7,10 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from crfbench.engine.executors import Crash
-from crfbench.engine.jobs import Job
+from crfbench.engine.jobs import LIBRARIES_BYTES, Job
 from crfbench.engine.worker import Worker, WorkerDied
 from crfbench.limits import memory_available, require_memory
 from crfbench.store.records import Record
-
-LIBRARIES_BYTES = 400_000_000
 
 
 class Processes:
@@ -23,7 +21,7 @@ class Processes:
 
     def map(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, list[Record] | Crash]]:
         waiting, threads = deque(jobs), jobs[0].runs[0].threads
-        count = worker_count(jobs, self.requested, running=len(self.idle))
+        count = _worker_count(jobs, self.requested, running=len(self.idle))
         while waiting or self.busy:
             starting = min(count - len(self.busy), len(waiting))
             while len(self.idle) < starting:
@@ -47,7 +45,7 @@ class Processes:
             worker.close()
 
 
-def worker_count(jobs: Sequence[Job], requested: int | None, running: int = 0) -> int:
+def _worker_count(jobs: Sequence[Job], requested: int | None, running: int) -> int:
     """The number asked for if it fits in memory; else as many as keep every thread on a core of its own."""
     each = LIBRARIES_BYTES + max(job.memory_needed() for job in jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
