@@ -199,6 +199,7 @@ suites:
       - {models: [crf-gat-nn], data: [cora, citeseer], grid: {similarity_decay: [5e-3, 1.5e-2]}}
       - {models: [crf-gat-gaussian, crf-gat-nn], data: [cora, citeseer], grid: {beta: [0.25, 1]}}
       - {models: [crf-mlp-gaussian, crf-mlp-nn], split: full, seeds: 2, grid: {beta: [1, 4]}}
+      - {models: [crf-mlp-nn], split: full, seeds: 2, grid: {similarity_decay: [5e-4, 5e-3]}}
 
   defaults-label-network:
     description: The defaults of nn for labels

@@ -67,10 +67,8 @@ class TrainedModule:
         """The loss of a training step, and that of the validation pass."""
 
         def loss_on(nodes: np.ndarray) -> Loss:
-            batch, error = (
-                network.prepare(features, training.data.adjacency, nodes),
-                self.error(training, nodes),
-            )
+            batch = network.prepare(features, training.data.adjacency, nodes)
+            error = self.error(training, nodes)
             return lambda: error(network(batch))
 
         return loss_on(training.train), loss_on(training.validation)

@@ -148,9 +148,7 @@ class StockNetwork(nn.Module):
                 x = _dropout(x, original.rate, self.training)
             if isinstance(layer, stock.GATConv):
                 x = layer(x, graph.edge_index)
-            elif isinstance(
-                layer, stock.ChebConv
-            ):  # which sends its inputs along the edges, so needs them dense
+            elif isinstance(layer, stock.ChebConv):  # which needs dense inputs
                 x = layer(x.to_dense(), graph.edge_index, graph.edge_weight)
             elif isinstance(layer, stock.MessagePassing | GCN2Stack):
                 x = layer(x, graph.edge_index, graph.edge_weight)

@@ -18,9 +18,7 @@ class DeepWalk(Transductive):
 
     def classify(self, training: Training) -> np.ndarray:
         graph: Graph = training.data
-        vectors, rows = (
-            embed(graph.adjacency, self.settings, np.random.default_rng(training.seed)),
-            training.train,
-        )
+        rows = training.train
+        vectors = embed(graph.adjacency, self.settings, np.random.default_rng(training.seed))
         scorer = Affine.logistic(vectors[rows], graph.labels[rows], len(graph.classes), self.settings.penalty)
         return softmax(scorer(vectors), axis=1)

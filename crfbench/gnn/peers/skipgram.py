@@ -10,14 +10,13 @@ from scipy import sparse
 
 from crfbench.errors import FitError
 from crfbench.gnn.peers.walks import Walks
-from crfbench.gnn.sparse.native.simd import Tile, fill, fold, load, store, tile_for
+from crfbench.gnn.sparse.native.arithmetic import total
+from crfbench.gnn.sparse.native.simd import Tile, fill, load, store, tile_for
 from crfbench.jit import kernel
 from crfbench.settings.peers import WalkSettings
 
 Examples: TypeAlias = tuple[ndarray, ndarray]
 """Nodes (examples,) and their candidates (examples, 1 + negatives), of which the first is a true context."""
-
-_ONE = (True,)
 
 
 def embed(
@@ -61,10 +60,9 @@ def descend(
             other, products = candidates[example, k], fill(np.float32(0), tile)
             for column in range(0, width, len(tile)):
                 left = width - column
-                products = products + load(vectors, node, column, left, tile) * load(
-                    outputs, other, column, left, tile
-                )
-            store(steps, k, 0, 1, fold(products, _ONE))
+                own = load(vectors, node, column, left, tile)
+                products = products + own * load(outputs, other, column, left, tile)
+            steps[k, 0] = total(products)
         for k in range(len(steps)):
             steps[k, 0] = rate * (np.float32(k == 0) - one / (one + np.exp(-steps[k, 0])))
         for column in range(0, width, len(tile)):
