@@ -25,7 +25,7 @@ def as_floats(name: str, values: Any) -> np.ndarray:
         elif isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(float), np.nan)
         elif hasattr(values, "iloc"):
-            values = values.to_numpy(dtype=object, copy=True, na_value=np.nan)
+            values = np.where(values.isna(), np.nan, values)
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise UserError(f"{name} must be a rectangular array of numbers: {error}") from None
