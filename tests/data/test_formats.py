@@ -238,6 +238,16 @@ def test_spellings_of_a_time_of_day(read, day, clock, start):
     assert read(frame.to_csv(index=False), target="y").times.tolist() == [at.timestamp() for at in moments]
 
 
+@pytest.mark.parametrize(
+    "times",
+    [("Aug 31 2024 10:05 a.m.", "Sept 2 2024 1:30 P.M."), ("2024-08-31T10:05z", "2024-09-02T13:30z")],
+)
+def test_dotted_halves_of_the_day_a_small_z_and_sept(read, times):
+    moments = pd.to_datetime(["2024-08-31 10:05", "2024-09-02 13:30"])
+    table = read("when,x,y\n{},1,0\n{},2,1\n".format(*times), target="y")
+    assert table.times.tolist() == [at.timestamp() for at in moments]
+
+
 def test_a_zone_with_a_local_name_is_not_taken_for_utc(read):
     with pytest.raises(UserError, match="not a date"):
         read("when,x,y\n1/13/2024 10:00 EST,1,0\n1/14/2024 10:00 EST,2,1\n", target="y")

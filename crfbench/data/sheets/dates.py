@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from crfbench.data.sheets.sheet import matching
 
@@ -21,6 +22,7 @@ _CLOCK = re.compile(
     r"(?i),?[ T](?P<hour>\d+):(?P<minute>\d+)(:(?P<second>\d+)([.,](?P<fraction>\d+))?)?"
     r"\s*(?P<half>[ap]m)?\s*(UTC|GMT)?(?P<offset>Z|[+-][\d:]+)?"
 )
+_RESPELLINGS = {r"(?i)([ap])\.m\.": r"\1m", r"(\d)z$": r"\1Z", r"(?i)\bsept\b": "sep"}
 _CLOCK_FIELDS = {"minute": "%M", "second": "%S", "fraction": "%f", "half": "%p", "offset": "%z"}
 
 
@@ -35,6 +37,8 @@ def readings(words: pa.Array, example: str) -> list[np.ndarray]:
     """
     import pandas as pd
 
+    for spelling, usual in _RESPELLINGS.items():
+        words, example = pc.replace_substring_regex(words, spelling, usual), re.sub(spelling, usual, example)
     moments = (
         pd.to_datetime(words.to_pandas(), format=form, utc=True, errors="coerce")
         for form in _formats(example)
