@@ -16,7 +16,7 @@ from crfbench.report.document import ABSENT, Document, Table, score, significant
 from crfbench.report.notes import block_notes, wide_notes
 from crfbench.spelling import setting, settings, with_settings
 
-_MOST_SETTING_COLUMNS = 4
+MOST_SETTING_COLUMNS = 4
 
 
 def results_document(blocks: Sequence[Block], wide: bool = False) -> Document:
@@ -40,7 +40,7 @@ def results_document(blocks: Sequence[Block], wide: bool = False) -> Document:
 def identify(models: Sequence[str], marks: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
     """The leading cells of each line: its model, and its marks in columns of their own if they are few."""
     keys = dict.fromkeys(key for each in marks for key in each)
-    if len(keys) > _MOST_SETTING_COLUMNS:
+    if len(keys) > MOST_SETTING_COLUMNS:
         cells = [{"settings": settings(each)} for each in marks]
     else:
         cells = [{key: setting(each.get(key, "")) for key in keys} for each in marks]

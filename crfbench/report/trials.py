@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import mode
+from typing import Any
 
 from crfbench.analysis.comparison import marks_of, split_title
 from crfbench.analysis.rows import Row, by_block, make_rows
 from crfbench.registry import TASKS
 from crfbench.report.data_rows import row_data
 from crfbench.report.document import Document, Table, score, significant
-from crfbench.report.results import identify
+from crfbench.report.results import MOST_SETTING_COLUMNS, identify
+from crfbench.spelling import settings
 from crfbench.store.records import Record
 
 
@@ -24,10 +27,24 @@ def _means(row: Row) -> dict[str, float | None]:
     return {name: value.mean if value else None for name, value in row.metrics.items()}
 
 
+def _usual(marks: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Of settings too many for columns, those that every row has, at a value that most rows have."""
+    if len(marks[0]) <= MOST_SETTING_COLUMNS or len(marks) < 2:
+        return {}
+    columns = {key: [each[key] for each in marks] for key in marks[0] if all(key in each for each in marks)}
+    commonest = {key: mode(values) for key, values in columns.items()}
+    return {key: value for key, value in commonest.items() if 2 * columns[key].count(value) > len(marks)}
+
+
 def _table(block: Sequence[Row], metrics: Sequence[str]) -> Table:
     task, marks = TASKS[block[0].first.task], marks_of(block)
     shown = [metric for metric in metrics if metric in task.metrics] or task.shown
-    names = identify([row.first.model for row in block], [marks[row] for row in block])
+    usual = _usual(list(marks.values()))
+    own = [
+        {key: value for key, value in marks[row].items() if (key, value) not in usual.items()}
+        for row in block
+    ]
+    names = identify([row.first.model for row in block], own)
     lines = [
         name
         | {metric: "failed" if row.errors else score(_means(row).get(metric)) for metric in shown}
@@ -35,5 +52,6 @@ def _table(block: Sequence[Row], metrics: Sequence[str]) -> Table:
         for name, row in zip(names, block, strict=True)
     ]
     failures = dict.fromkeys(f"{row.first.model} FAILED: {reason}" for row in block for reason in row.errors)
-    notes = ["Means on validation rows. No test row was scored.", *failures]
+    notes = [f"Unless a row gives another value: {settings(usual)}."] if usual else []
+    notes += ["Means on validation rows. No test row was scored.", *failures]
     return Table(f"{split_title(block[0].first)}: validation", lines, list(names[0]), notes=notes)

@@ -46,6 +46,22 @@ def test_validation_only_scores_no_test_row(rows):
     assert not list(Path("results").rglob("*.json"))
 
 
+def test_a_sweep_of_many_settings_gives_each_rows_departures(cli):
+    Path("near.yaml").write_text(
+        """suites:
+          near:
+            data: ["sbm:nodes=200"]
+            seeds: 1
+            set: {epochs: 2, patience: 1, hidden: 8, dropout: 0.1, lr: 0.02}
+            models: [{name: mlp, grid: {hidden: [4, 8]}}, {name: mlp, grid: {lr: [0.02, 0.03]}}]
+        """
+    )
+    text = cli("sweep --config near.yaml --suite near --validation-only").stdout
+    assert "Unless a row gives another value: epochs=2 patience=1 lr=0.02 hidden=8 dropout=0.1." in text
+    cells = [line.split()[1:-3] for line in text.splitlines() if line.startswith("mlp")]
+    assert cells == [["4"], [], ["0.03"]]
+
+
 def test_a_search_whose_trials_all_fail_is_a_failed_row(rows):
     (row,) = rows(f"{SWEEP} --model mlp --grid lr=1e30,1e31", status=3)
     assert "No trial gave a score" in row["errors"][0]
