@@ -39,7 +39,7 @@ class CRFLayer(nn.Module):
     Shapes:
         x: (nodes, channels).
         edge_index: (2, edges), from the source j in the first row to the target i in the second.
-        edge_weight: (edges,), not negative; optional.
+        edge_weight: (edges,), not negative; optional. An added self-loop weighs 1.
         output: (nodes, channels).
     """
 
@@ -111,6 +111,8 @@ class CRFLayer(nn.Module):
             known = self._sorted = SortedEdges.of(*graph)
         dtype = torch.promote_types(x.dtype, torch.float32)
         edges = known.weighted(None if edge_weight is None else edge_weight.to(dtype))
+        if edges.weights is not None and edges.weights.requires_grad:
+            edges = Edges(edges.pattern, self._off_zero(edges.weights))
         return self.smooth(x.to(dtype), [edges] * self.iterations).to(x.dtype)
 
     def smooth(self, x: Tensor, steps: Sequence[Edges]) -> Tensor:
@@ -121,6 +123,13 @@ class CRFLayer(nn.Module):
     def shares(self, x: Tensor, pattern: Pattern) -> Tensor:
         """g over its sum at each node, with no regard to the edges' weights."""
         return mixture(pattern, x, self._coupling(x, Edges(pattern, None)))[0]
+
+    def _off_zero(self, weights: Tensor) -> Tensor:
+        """A weight of 0 has no logarithm, and so no slope. One too small to show beside the largest g has both."""
+        log_largest = 0.0 if self.sigma is None else self.sigma.item() ** -2
+        return weights + weights.eq(0).to(weights.dtype) * (
+            torch.finfo(weights.dtype).eps ** 2 * math.exp(-log_largest)
+        )
 
     def _coupling(self, x: Tensor, edges: Edges) -> Coupling:
         """An edge's weight multiplies g after any softmax. Its count in a sample does so before."""

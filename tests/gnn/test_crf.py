@@ -16,7 +16,7 @@ SIMILARITIES = ["gaussian", "nn", "uniform"]
 
 def equation_14(layer, x, edge_index, edge_weight=None):
     """One node and one neighbour at a time."""
-    weights = [1.0] * edge_index.shape[1] if edge_weight is None else edge_weight.tolist()
+    weights = [1.0] * edge_index.shape[1] if edge_weight is None else edge_weight
     g = []
     for i in range(len(x)):
         near = [(j, w) for (j, target), w in zip(edge_index.T.tolist(), weights, strict=True) if target == i]
@@ -86,6 +86,27 @@ def test_gradients_reach_inputs_weights_and_parameters(device, similarity, self_
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("zeros", [0.5, 1])
+def test_a_weight_of_zero_has_the_equations_slope(device, similarity, dtype, zeros):
+    x, edge_index = random_graph(1)
+    layer = CRFLayer(5, similarity, sigma=0.5, self_loops=False).double()
+    weight = (torch.rand(20, dtype=torch.float64) * (torch.rand(20) >= zeros)).requires_grad_()
+    expected = equation_14(layer, x, edge_index, weight)
+    out = layer.to(device)(x.to(device, dtype), edge_index.to(device), weight.to(device)).cpu().double()
+    torch.testing.assert_close(out, expected, rtol=1e-5, atol=1e-5)
+    slopes = (torch.autograd.grad(each, weight, x + 1) for each in (out, expected))
+    torch.testing.assert_close(*slopes, rtol=1e-3, atol=1e-3)
+
+
+def test_second_derivatives_are_refused_and_not_left_incomplete():
+    x, edge_index = random_graph(1)
+    out = CRFLayer(5).double()(x.requires_grad_().sin(), edge_index)
+    with pytest.raises(UserError, match="first derivatives only"):
+        torch.autograd.grad(out.sum(), x, create_graph=True)
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
 def test_permuting_nodes_permutes_outputs(similarity):
     x, edge_index = random_graph(2)
     layer, order = CRFLayer(5, similarity).double(), torch.randperm(8)
@@ -93,15 +114,16 @@ def test_permuting_nodes_permutes_outputs(similarity):
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
-@pytest.mark.parametrize("sigma", [1.0, 0.1, 1e-3, 1e-30])
+@pytest.mark.parametrize("sigma", [1.0, 0.125, 0.1, 1e-3, 1e-30])
 @pytest.mark.parametrize("weight", [None, torch.zeros(20), torch.ones(20)], ids=["plain", "zeros", "ones"])
 def test_finite_on_isolated_nodes_zero_rows_and_small_sigma(device, similarity, sigma, weight):
     x, edge_index = (part.to(device) for part in random_graph(3))
     x = (100 * x).float().requires_grad_()
     layer = CRFLayer(5, similarity, sigma=sigma, self_loops=False).to(device)
-    out = layer(x, edge_index, weight if weight is None else weight.to(device))
-    out.square().sum().backward()
-    assert all(value.isfinite().all() for value in (out, x.grad, *(p.grad for p in layer.parameters())))
+    weights = [] if weight is None else [weight.to(device).clone().requires_grad_()]
+    out = layer(x, edge_index, *weights)
+    slopes = torch.autograd.grad(out.square().sum(), [x, *weights, *layer.parameters()])
+    assert all(value.isfinite().all() for value in (out, *slopes))
     assert torch.equal(out[-1], x[-1])
 
 

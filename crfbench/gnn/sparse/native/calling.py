@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
+from crfbench.errors import UserError
 from crfbench.gnn.sparse.pattern import Pattern
 
 _EDGES_FOR_A_THREAD = 100_000
@@ -22,6 +24,20 @@ class Operation(Function):
     def run(cls, *inputs: Any) -> Any:
         """`apply`, without its cost where no gradient is wanted."""
         return cls.apply(*inputs) if torch.is_grad_enabled() else cls.forward(_Forgetful(), *inputs)
+
+
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """torch's `once_differentiable` lets a second derivative through with this operation's part missing."""
+
+    @wraps(backward)
+    def checked(*arguments: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise UserError(
+                "The CRF layer has first derivatives only, so create_graph=True cannot pass through it."
+            )
+        return backward(*arguments)
+
+    return checked
 
 
 class _Forgetful:

@@ -5,11 +5,10 @@ from itertools import islice
 from typing import Any
 
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from crfbench.gnn.sparse.coupling import Coupling
 from crfbench.gnn.sparse.native import field_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, over_rows, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, first_order, over_rows, zeros
 from crfbench.gnn.sparse.native.mixing import Mixed, mix, mix_slopes
 from crfbench.gnn.sparse.native.simd import tile_for
 from crfbench.gnn.sparse.pattern import Pattern
@@ -25,7 +24,7 @@ class Mixture(Operation):
         return mixed.shares, mixed.gate
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, by_shares: Tensor, by_gate: Tensor) -> tuple[Tensor | None, ...]:
         x, coupling, mixed, _ = _kept(ctx)
         by_x = zeros(x, *x.shape)
@@ -41,7 +40,7 @@ class MeanField(Operation):
         return h
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
         shares, gate, x, *states = ctx.saved_tensors
         return None, *_relax_slopes(ctx.steps, shares, gate, x, states, slope)
@@ -58,7 +57,7 @@ class Smooth(Operation):
         return h
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         x, coupling, mixed, states = _kept(ctx)
         by_shares, by_gate, by_x = _relax_slopes(ctx.steps, mixed.shares, mixed.gate, x, states, slope)

@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from crfbench.gnn.sparse.native import attention_kernels, edge_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, over_rows, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, first_order, over_rows, zeros
 from crfbench.gnn.sparse.native.simd import tiles_for
 from crfbench.gnn.sparse.pattern import Pattern
 
@@ -20,7 +19,7 @@ class Aggregate(Operation):
         return _gather(pattern, weights, x, bias)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         (weights, x), (_, needs_weights, needs_x, needs_bias) = ctx.saved_tensors, ctx.needs_input_grad
         by_weights = _dots(ctx.pattern, slope, x, weights.shape[1]) if needs_weights else None
@@ -42,7 +41,7 @@ class Attend(Operation):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor, None, None]:
         tensors = ctx.saved_tensors
         by_ends, by_z = (zeros(each, *each.shape) for each in tensors[:2])

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from crfbench.gnn.sparse.native import row_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, multiply, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, first_order, multiply, zeros
 
 _BLOCK_VALUES = 2**17
 
@@ -19,7 +18,7 @@ class Product(Operation):
         return multiply(a, b)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, Tensor]:
         a, b = ctx.saved_tensors
         return multiply(slope, b.T) if ctx.needs_input_grad[0] else None, multiply(a.T, slope)
@@ -37,7 +36,7 @@ class DroppedProduct(Operation):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, None, None]:
         (x,) = ctx.saved_tensors
         total = zeros(x, x.shape[1], slope.shape[1])
@@ -57,7 +56,7 @@ class Elu(Operation):
         return y
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> Tensor:
         out = empty(slope, *slope.shape)
         row_kernels.elu_slopes(*arrays(*ctx.saved_tensors, slope, out))
@@ -73,7 +72,7 @@ class Dropout(Operation):
         return dropped(x, rate, seed)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None, None]:
         return dropped(slope, *ctx.mask), None, None
 
