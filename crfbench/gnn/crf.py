@@ -127,9 +127,8 @@ class CRFLayer(nn.Module):
     def _off_zero(self, weights: Tensor) -> Tensor:
         """A weight of 0 has no logarithm, and so no slope. One too small to show beside the largest g has both."""
         log_largest = 0.0 if self.sigma is None else self.sigma.item() ** -2
-        return weights + weights.eq(0).to(weights.dtype) * (
-            torch.finfo(weights.dtype).eps ** 2 * math.exp(-log_largest)
-        )
+        least = torch.finfo(weights.dtype).eps ** 2 * math.exp(-log_largest)
+        return torch.where(weights == 0, weights + least, weights)
 
     def _coupling(self, x: Tensor, edges: Edges) -> Coupling:
         """An edge's weight multiplies g after any softmax. Its count in a sample does so before."""
