@@ -114,9 +114,9 @@ def test_permuting_nodes_permutes_outputs(similarity):
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
-@pytest.mark.parametrize("sigma", [1.0, 0.125, 0.1, 1e-3, 1e-30])
+@pytest.mark.parametrize("sigma", [1e30, 1.0, 0.125, 0.1, 1e-3, 1e-30])
 @pytest.mark.parametrize("weight", [None, torch.zeros(20), torch.ones(20)], ids=["plain", "zeros", "ones"])
-def test_finite_on_isolated_nodes_zero_rows_and_small_sigma(device, similarity, sigma, weight):
+def test_finite_on_isolated_nodes_zero_rows_and_any_sigma(device, similarity, sigma, weight):
     x, edge_index = (part.to(device) for part in random_graph(3))
     x = (100 * x).float().requires_grad_()
     layer = CRFLayer(5, similarity, sigma=sigma, self_loops=False).to(device)

@@ -92,4 +92,5 @@ def _times(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _length(log_sigma: Tensor) -> float:
-    return math.exp(-max(log_sigma.item(), SMALLEST_LOG_SIGMA))
+    """1 / σ, held to where its square and the inverse of that are finite."""
+    return math.exp(-min(max(log_sigma.item(), SMALLEST_LOG_SIGMA), -2 * SMALLEST_LOG_SIGMA))
