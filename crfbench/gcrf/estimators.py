@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -67,6 +68,18 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
             prediction = prediction.given(self._known(known, shape))
         mean = prediction.values.reshape(shape)
         return (mean, np.asarray(prediction.std).reshape(shape)) if return_std else mean
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² on the known values of each target, averaged over the targets that have two or more."""
+        predicted = self.predict(X)
+        truth = self._known(np.reshape(y, -1) if predicted.ndim == 1 else y, predicted.shape)
+        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
+        scores = [
+            r2_score(values[known], means[known], sample_weight=weights[known])
+            for values, means in zip(truth.T, predicted.reshape(truth.shape).T, strict=True)
+            if (known := ~np.isnan(values)).sum() > 1
+        ]
+        return float(np.mean(scores or np.nan))
 
     def _entry(self) -> ModelEntry:
         return TASKS["regression"].model("gcrf")
@@ -138,6 +151,16 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
         if self.multilabel_:
             return chosen.astype(int).astype(self.label_type_)
         return self.classes_[np.minimum(chosen[:, 0], len(self.classes_) - 1)]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of rows whose known labels are all predicted, among the rows that have any."""
+        predicted = self.predict(X)
+        if not self.multilabel_:
+            return accuracy_score(y, predicted, sample_weight=sample_weight)
+        truth = self._known(y, predicted.shape)
+        gaps = np.isnan(truth)
+        weights = ~gaps.all(axis=1) * (1 if sample_weight is None else np.asarray(sample_weight))
+        return float(np.average((gaps | (truth == predicted.astype(float))).all(axis=1), weights=weights))
 
     def sample(
         self, X: Any, draws: int = 1, *, known: ArrayLike | None = None, random_state: Any = 0

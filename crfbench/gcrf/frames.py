@@ -24,11 +24,13 @@ def ordered_known(known: Any, outputs: list[Any]) -> Any:
 
 
 def ordered_structure(structure: Any, outputs: list[Any]) -> Any:
-    """A DataFrame goes by name if its columns are the outputs. Rows without those names follow the columns."""
+    """A DataFrame goes by name if its columns name outputs. Rows without those names follow the columns."""
     if not hasattr(structure, "loc") or structure.shape != (len(set(outputs)),) * 2:
         return structure
-    if set(structure.columns) != set(outputs):
+    if set(structure.columns).isdisjoint(outputs):
         return structure
+    if strange := [name for name in structure.columns if name not in outputs]:
+        raise unknown("output in structure", str(strange[0]), map(str, outputs))
     if set(structure.index) != set(outputs):
         structure = structure.set_axis(structure.columns)
     return structure.loc[outputs, outputs]

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -100,6 +100,35 @@ def test_a_frame_of_structure_goes_by_its_names(rows, columns, order):
     model = GCRFRegressor(["ridge"], graphs=[], structure=shuffled)
     model.fit(X, pd.DataFrame(TARGETS.targets, columns=list("abc")))
     np.testing.assert_allclose(model.stack_.graphs[0], graph / 2)
+
+
+def test_a_frame_of_structure_with_one_wrong_name_does_not_go_by_position():
+    model = GCRFRegressor(["ridge"], structure=pd.DataFrame(np.ones((3, 3)), list("cbA"), list("cbA")))
+    with pytest.raises(UserError, match="'A'"):
+        model.fit(X, pd.DataFrame(TARGETS.targets, columns=list("abc")))
+
+
+@pytest.mark.parametrize("weights", [None, np.linspace(1, 3, len(X))], ids=["even", "weighted"])
+def test_score_is_scikit_learns_on_the_known_outputs(weights):
+    def on(rows):
+        return None if weights is None else weights[rows]
+
+    regressor, targets = GCRFRegressor(["ridge"]).fit(X, TARGETS.targets), TARGETS.targets.copy()
+    means = regressor.predict(X)
+    assert regressor.score(X, targets, weights) == pytest.approx(
+        r2_score(targets, means, sample_weight=weights)
+    )
+    targets[:50, 0] = targets[:, 2] = np.nan
+    each = [
+        r2_score(targets[rows, k], means[rows, k], sample_weight=on(rows))
+        for k, rows in enumerate(np.s_[50:, :])
+    ]
+    assert regressor.score(X, targets, weights) == pytest.approx(np.mean(each))
+
+    classifier, labels = GCRFClassifier(["logreg-l2"]).fit(X, Y), Y.astype(float)
+    labels[:50] = labels[:, 2] = np.nan
+    expected = accuracy_score(Y[50:, :2], classifier.predict(X)[50:, :2], sample_weight=on(np.s_[50:]))
+    assert classifier.score(X, labels, weights) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("given", "meant"), [("auto", None), ("0.5", 0.5)])
