@@ -38,11 +38,21 @@ def join(sheet: Sheet, names: Sequence[str] | np.ndarray, what: str) -> Pairs:
     require_within(MAX_EDGES, len(sheet.cells), "pairs", sheet.source, "Use a part of the graph.")
     known = pa.array(names, pa.large_string())
     sheet = _with_header(sheet, known)
+    _refuse_a_matrix(sheet, len(names))
     first, second, weight = _columns(sheet)
     ends = np.stack([_positions(sheet, column, known, what) for column in (first, second)])
     unused = [name for name in sheet.cells.column_names if name not in (first, second, weight, sheet.index)]
     notes = [f"Not used in {sheet.source}: {listing(unused)}. Weights go under 'weight'."] if unused else []
+    notes += [f"Weights: the column '{weight}' of {sheet.source}."] if weight else []
     return Pairs(ends, _weights(sheet, weight) if weight else None, (*sheet.notes, *notes))
+
+
+def _refuse_a_matrix(sheet: Sheet, names: int) -> None:
+    """With or without the names above it and beside it. With up to three names, its shape proves nothing."""
+    headings = {name.lower() for name in sheet.cells.column_names}
+    is_square = all(size - names in (0, 1) for size in sheet.cells.shape)
+    if names > 3 and is_square and not any({*ends} <= headings for ends in _ENDS):
+        raise UserError(f"{sheet.source} is a matrix. Give a row of from,to or from,to,weight for each pair.")
 
 
 def _with_header(sheet: Sheet, known: pa.Array) -> Sheet:

@@ -60,7 +60,9 @@ def read_table(relation: Relation, name: str, schema: Schema) -> Table:
     targets = joined_rows([_target(relation, target, name, schema)[:, None] for target, name in columns])
     times = None
     if time := schema.time and find(schema.time, relation.places):
-        times = as_numbers(relation, time, "a date or a number to serve as the time.").copy()
+        times = as_numbers(
+            relation, time, "a number or a date such as 2024-01-31 to serve as the time."
+        ).copy()
     return Table(
         name,
         schema.task,

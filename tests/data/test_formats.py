@@ -259,6 +259,55 @@ def test_a_first_row_with_a_missing_value_is_neither_a_title_nor_a_header(read, 
     np.testing.assert_array_equal(table.features, [[5.1, np.nan], [4.9, 3.0], [4.7, 3.2]])
 
 
+@pytest.mark.parametrize(
+    "firsts",
+    [
+        ("2024-05-01", "2024-05-02", "2024-05-03", "2024-05-04"),
+        ("30-Apr-24", "1-May-24", "2-May-24", "3-May-24"),
+        ("s9", "s10", "s11", "s12"),
+        ("ant", "bee", "cat", "dog"),
+    ],
+)
+@pytest.mark.parametrize("gap", ["", "2.5"])
+def test_a_first_row_that_starts_with_a_date_or_a_name_is_not_a_header(read, firsts, gap):
+    rests = f"5.1,{gap},0", "4.9,3.0,1", "5.7,2.2,0", "5.0,2.4,1"
+    table = read(
+        "".join(f"{first},{rest}\n" for first, rest in zip(firsts, rests, strict=True)), target="last:1"
+    )
+    assert table.targets[:, 0].tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "place,0,1,2",
+        "place,2021,2020,2019",
+        "place,773869,767541,771667",
+        ",1,0,2",
+        "place,2024-01-01,2024-01-02,2024-01-03",
+    ],
+)
+def test_numbers_and_dates_may_name_the_columns(read, header):
+    table = read(f"{header}\nant,0,1,2\nbee,1,0,3\ncat,2,1,0\n", target="last:1")
+    assert table.target_names == (header.split(",")[-1],)
+
+
+@pytest.mark.parametrize(
+    ("spelled", "meant"),
+    [
+        (("31-May-24", "1-Jun-24"), ("2024-05-31", "2024-06-01")),
+        (("01.05.24", "02.06.24"), ("2024-05-01", "2024-06-02")),
+        (("Wednesday, May 1, 2024", "Monday, June 3, 2024"), ("2024-05-01", "2024-06-03")),
+        (("Wed 1 May 2024 10:05", "Mon 3 Jun 2024 11:00"), ("2024-05-01 10:05", "2024-06-03 11:00")),
+        (("May 2024", "June 2024"), ("2024-05-01", "2024-06-01")),
+        (("Dec-2023", "Jan-2024"), ("2023-12-01", "2024-01-01")),
+    ],
+)
+def test_a_spreadsheets_short_and_long_dates(read, spelled, meant):
+    table = read(pd.DataFrame({"when": spelled, "x": [1, 2], "y": [0, 1]}).to_csv(index=False), target="y")
+    assert table.times.tolist() == [at.timestamp() for at in pd.to_datetime(meant)]
+
+
 @pytest.mark.parametrize("above", ["", "Survey,,,\n"])
 def test_a_header_may_leave_a_column_without_a_name(read, above):
     table = read(f"{above}a,,c,y\n1,2,3,0\n4,5,6,1\n7,8,9,0\n", target="y")

@@ -8,26 +8,40 @@ import pyarrow.compute as pc
 
 from crfbench.data.sheets.sheet import matching
 
+_MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*"
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DAYS = (
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}",
     r"\d{4}-(0[1-9]|1[0-2])",
     r"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}",
     r"\d{1,2}/\d{1,2}/\d{2}",
-    r"\d{1,2}[ -](jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[ -]\d{4}",
-    r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]* \d{1,2},? \d{4}",
+    r"(0[1-9]|[12]\d|3[01])\.(0[1-9]|1[0-2])\.\d{2}",  # strictly, as version numbers look alike
+    rf"\d{{1,2}}[ -]{_MONTH}[ -](\d{{4}}|\d{{2}})",
+    rf"{_MONTH} \d{{1,2}},? \d{{4}}",
+    rf"{_MONTH}[ -]\d{{4}}",
 )
-_DATE = rf"(?i)^({'|'.join(_DAYS)})(,?[ T]\d{{1,2}}:\d.*)?$"
+_DATE = rf"(?i)^({_WEEKDAY})?({'|'.join(_DAYS)})(,?[ T]\d{{1,2}}:\d.*)?$"
 _ISO = r"(?is)\d{4}-\d\d([, T].*)?|\d{4}[-/.\d]+([ T][-+:.\d ]+Z?)?"
 _CLOCK = re.compile(
     r"(?i),?[ T](?P<hour>\d+):(?P<minute>\d+)(:(?P<second>\d+)([.,](?P<fraction>\d+))?)?"
     r"\s*(?P<half>[ap]m)?\s*(UTC|GMT)?(?P<offset>Z|[+-][\d:]+)?"
 )
-_RESPELLINGS = {r"(?i)([ap])\.m\.": r"\1m", r"(\d)z$": r"\1Z", r"(?i)\bsept\b": "sep"}
+_RESPELLINGS = {
+    rf"(?i)^{_WEEKDAY}": "",
+    rf"(?i)^({_MONTH}[ -]\d{{4}})$": r"1 \1",
+    r"(?i)\bsept\b": "sep",
+    r"(?i)([ap])\.m\.": r"\1m",
+    r"(\d)z$": r"\1Z",
+}
 _CLOCK_FIELDS = {"minute": "%M", "second": "%S", "fraction": "%f", "half": "%p", "offset": "%z"}
 
 
 def look_like_dates(words: pa.Array) -> np.ndarray:
     return matching(words, _DATE)
+
+
+def looks_like_a_date(word: str) -> bool:
+    return re.match(_DATE, word) is not None
 
 
 def readings(words: pa.Array, example: str) -> list[np.ndarray]:

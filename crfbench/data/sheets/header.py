@@ -1,10 +1,14 @@
 """Finding where a table starts, under whatever titles and remarks come before it."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median_high
 
 from crfbench.data.relation import as_number
+from crfbench.data.sheets.dates import looks_like_a_date
 from crfbench.data.sheets.numbers import MISSING
 from crfbench.data.sheets.sheet import column_names
 
@@ -54,17 +58,50 @@ def _lacks_a_corner(row: Sequence[str], following: Sequence[Sequence[str]], widt
 
 
 def _is_data(rows: Sequence[Sequence[str]], start: int, width: int) -> bool:
-    """Each cell is a number, is missing or comes again in its column, and they do not just number the columns."""
+    """Each cell is a number, is missing or is like another in its column, and they do not just number the columns.
+
+    Beside other words, numbers must also show that they are not names.
+    """
     first, below = rows[start], [row for row in rows[start + 1 :] if len(row) == width]
-    if below and len(first) != width:
-        return False
     numbering = [cell.strip() for cell in first if cell.strip()]
-    return numbering != [str(place) for place in range(len(numbering))] and all(
-        as_number(cell.replace(",", ".")) is not None
-        or (place > 0 and cell.strip() in MISSING)  # An empty corner belongs to a header.
-        or any(row[place] == cell for row in below)
-        for place, cell in enumerate(first)
-    )
+    if (below and len(first) != width) or numbering == [str(place) for place in range(len(numbering))]:
+        return False
+    has_words = False
+    for place, cell in enumerate(first):
+        is_gap = place > 0 and cell.strip() in MISSING
+        if is_gap or _number(cell) is not None or _form(cell) in (_form(row[place]) for row in below):
+            continue
+        if not cell.strip() or _numbers(below, place):  # an empty corner, or a word above numbers
+            return False
+        has_words = True
+    return not has_words or _are_values(first, below)
+
+
+def _are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Numbers that name columns rise from left to right, or are far from their columns, as years or ids are."""
+    numbers = {place: number for place, cell in enumerate(first) if (number := _number(cell)) is not None}
+    if all(left < right for left, right in pairwise(numbers.values())):
+        return False
+    near = [_is_near(number, _numbers(below, place)) for place, number in numbers.items()]
+    return 2 * sum(near) > len(near)
+
+
+def _is_near(number: float, column: list[float]) -> bool:
+    low, high = min(column, default=math.inf), max(column, default=-math.inf)
+    return low - (high - low) <= number <= high + (high - low)
+
+
+def _number(cell: str) -> float | None:
+    return as_number(cell.replace(",", "."))
+
+
+def _numbers(rows: Sequence[Sequence[str]], place: int) -> list[float]:
+    return [number for row in rows if (number := _number(row[place])) is not None]
+
+
+def _form(cell: str) -> str:
+    """What all dates have in common, or all of `s1`, `s2` and `s10`."""
+    return "0-0-0" if looks_like_a_date(cell.strip()) else re.sub(r"\d+", "0", cell)
 
 
 def _opening(row: Sequence[str]) -> str:
