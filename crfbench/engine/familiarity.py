@@ -1,6 +1,7 @@
 """What a saved model keeps of its training rows, to tell how other rows stand to them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,12 @@ _DISTINCT = 0.95
 
 
 def remember(data: Dataset, train: np.ndarray) -> dict[str, np.ndarray]:
-    """Each column's range and each row's hash. Where rows recur by chance, a match would prove nothing."""
+    """Each column's range and each row's hash. Where rows recur by chance, a match would prove nothing.
+
+    Of a graph, only whether its edges have weights.
+    """
     if not isinstance(data, Table):
-        return {}
+        return {"weighted": np.array([_is_weighted(data)])}
     digests = np.unique(row_digests(data, train))
     (low, high), (least, most) = _range(data.features[train]), _range(data.targets[train])
     return {
@@ -35,7 +39,11 @@ def trained_rows(data: Dataset, memory: dict[str, np.ndarray]) -> np.ndarray:
 
 def beyond_training(data: Dataset, memory: dict[str, np.ndarray]) -> tuple[str, ...]:
     if not isinstance(data, Table):
-        return ()
+        had = memory.get("weighted")  # 0.2 kept none
+        if had is None or not data.adjacency.nnz or had.item() == _is_weighted(data):
+            return ()
+        then, now = ("weights", "none") if had.item() else ("no weights", "some")
+        return (f"The edges in training had {then}, and these have {now}, so distrust the predictions.",)
     features = _far_outside(data.features, data.feature_names, memory["low"], memory["high"])
     notes = []
     if features:
@@ -50,6 +58,10 @@ def beyond_training(data: Dataset, memory: dict[str, np.ndarray]) -> tuple[str, 
             "If they stand for unknown, name them with --missing."
         )
     return tuple(notes)
+
+
+def _is_weighted(graph: Any) -> bool:
+    return bool((graph.adjacency.data != 1).any())
 
 
 def _far_outside(values: Matrix, names: Sequence[str], low: np.ndarray, high: np.ndarray) -> str:

@@ -184,6 +184,16 @@ def test_a_model_of_a_graph_without_features_refuses_another_graph(cli, frame):
     assert "cannot predict on a new graph" in cli("predict m bare.csv --edges other.csv", status=2).stderr
 
 
+def test_edges_that_gain_or_lose_their_weights_are_pointed_out(cli, frame):
+    pd.read_csv("edges.csv", dtype=str).assign(weight=range(1, 120)).to_csv("heavy.csv", index=False)
+    for trained, other, note in ("heavy", "edges", "had weights"), ("edges", "heavy", "had no weights"):
+        cli(
+            f"train rows.csv --edges {trained}.csv --target kind --model gcn --set epochs=2 --save {trained}.m"
+        )
+        assert note in cli(f"predict {trained}.m rows.csv --edges {other}.csv").stderr
+        assert "distrust" not in cli(f"predict {trained}.m").stderr
+
+
 def rewrite(path, member, change):
     with zipfile.ZipFile(path) as file:
         members = {name: file.read(name) for name in file.namelist()}
