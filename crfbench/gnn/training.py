@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from crfbench.errors import FitError
-from crfbench.gnn.sparse import adam
+from crfbench.gnn.sparse import adam, reusing_buffers
 
 Loss = Callable[[], Tensor]
 
@@ -61,6 +61,7 @@ class History:
         return median(self.seconds[1:] or self.seconds) + self.beside
 
 
+@reusing_buffers()
 def train(
     network: nn.Module,
     optimiser: Adam,

@@ -5,6 +5,7 @@ for any device).
 """
 
 from crfbench.gnn.sparse.coupling import SMALLEST_LOG_SIGMA, Coupling
+from crfbench.gnn.sparse.native.buffers import reusing_buffers
 from crfbench.gnn.sparse.ops import (
     adam,
     aggregate,
@@ -34,5 +35,6 @@ __all__ = [
     "mean_field",
     "mixture",
     "product",
+    "reusing_buffers",
     "smooth",
 ]

@@ -1,4 +1,4 @@
-"""What stands between tensors and kernels: views, buffers, BLAS, threads and autograd."""
+"""What stands between tensors and kernels: views, BLAS, threads and autograd."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +12,10 @@ from torch import Tensor
 from torch.autograd import Function
 
 from crfbench.errors import UserError
+from crfbench.gnn.sparse.native.buffers import empty
 from crfbench.gnn.sparse.pattern import Pattern
 
 _EDGES_FOR_A_THREAD = 100_000
-_LARGE_BYTES = 2**22
-_ALIGNMENT = 64
 
 
 class Operation(Function):
@@ -52,20 +51,6 @@ class _Forgetful:
 def arrays(*tensors: Tensor) -> list[np.ndarray]:
     """The tensors' own memory, or a copy of one that is not in C order. Gradients must be off."""
     return [tensor.contiguous().numpy() for tensor in tensors]
-
-
-def empty(like: Tensor, rows: int, columns: int) -> Tensor:
-    """NumPy asks for huge pages where torch does not, and a large graph's edges then find their rows sooner."""
-    size = rows * columns * like.element_size()
-    if size < _LARGE_BYTES:
-        return like.new_empty(rows, columns)
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    values = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(f"f{like.element_size()}")
-    return torch.from_numpy(values.reshape(rows, columns))
-
-
-def zeros(like: Tensor, rows: int, columns: int) -> Tensor:
-    return empty(like, rows, columns).zero_()
 
 
 def multiply(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from crfbench.gnn.sparse.coupling import Coupling
 from crfbench.gnn.sparse.native import field_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, first_order, over_rows, zeros
+from crfbench.gnn.sparse.native.buffers import empty, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, first_order, over_rows
 from crfbench.gnn.sparse.native.mixing import Mixed, mix, mix_slopes
 from crfbench.gnn.sparse.native.simd import tile_for
 from crfbench.gnn.sparse.pattern import Pattern

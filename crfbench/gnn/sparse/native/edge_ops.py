@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from crfbench.gnn.sparse.native import attention_kernels, edge_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, first_order, over_rows, zeros
+from crfbench.gnn.sparse.native.buffers import empty, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, first_order, over_rows
 from crfbench.gnn.sparse.native.simd import tiles_for
 from crfbench.gnn.sparse.pattern import Pattern
 

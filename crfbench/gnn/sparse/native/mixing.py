@@ -12,7 +12,8 @@ from torch import Tensor
 
 from crfbench.gnn.sparse.coupling import SHORTEST_ROW, SMALLEST_LOG_SIGMA, Coupling
 from crfbench.gnn.sparse.native import edge_kernels, mixture_kernels
-from crfbench.gnn.sparse.native.calling import arrays, empty, over_rows, zeros
+from crfbench.gnn.sparse.native.buffers import empty, zeros
+from crfbench.gnn.sparse.native.calling import arrays, over_rows
 from crfbench.gnn.sparse.native.simd import ONE, tile_for
 from crfbench.gnn.sparse.pattern import Pattern
 

@@ -6,7 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from crfbench.gnn.sparse.native import row_kernels
-from crfbench.gnn.sparse.native.calling import Operation, arrays, empty, first_order, multiply, zeros
+from crfbench.gnn.sparse.native.buffers import empty, zeros
+from crfbench.gnn.sparse.native.calling import Operation, arrays, first_order, multiply
 
 _BLOCK_VALUES = 2**17
 
