@@ -13,6 +13,8 @@ from typing import Any
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # glibc would hand each epoch's arrays back to the system, and fault them in again for the next.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
+# Each library has its own threads, which would spin for up to 0.1 s after their work, on the cores that the next needs.
+_REST_WHEN_IDLE = {"OPENBLAS_THREAD_TIMEOUT": "18", "GOMP_SPINCOUNT": "3000"}  # 2^18 cycles, and 3,000 turns
 
 
 class WorkerDied(Exception):
@@ -26,7 +28,8 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self.connection, far_end = context.Pipe()
         self.process = context.Process(target=_serve, args=(far_end, function))
-        with _environment(_KEEP_FREED_MEMORY | dict.fromkeys(_THREAD_VARIABLES, str(threads))):
+        counts = dict.fromkeys(_THREAD_VARIABLES, str(threads))
+        with _environment(_KEEP_FREED_MEMORY | _REST_WHEN_IDLE | counts):
             self.process.start()
         far_end.close()
 

@@ -1,9 +1,10 @@
 """The device that networks run on, and torch's settings while they do."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from crfbench.errors import UserError
 from crfbench.spec import Runtime
@@ -38,10 +39,12 @@ def reproducibly(seed: int, runtime: Runtime) -> Iterator[None]:
     """Seed torch and fix its threads, and put both back afterwards.
 
     Weight decay drives unused weights into denormal numbers, on which some processors are a hundred
-    times slower, so those count as 0 meanwhile.
+    times slower, so those count as 0 meanwhile. NumPy's BLAS keeps to one thread, as its others would
+    spin on the cores that torch and the kernels need.
     """
     before, device = torch.get_num_threads(), torch.device(runtime.device)
-    with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
+    one_for_blas = threadpool_limits(1, "blas") if runtime.threads > 1 else nullcontext()
+    with one_for_blas, torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
         torch.default_generator.manual_seed(seed)
         if device.type != "cpu":
             with torch.cuda.device(device):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 from torch.autograd import gradcheck
 from torch.nn.functional import cosine_similarity, leaky_relu
 
@@ -243,3 +244,14 @@ def test_threads_do_not_change_a_result():
             return out, *torch.autograd.grad(out, x, x)
 
     torch.testing.assert_close(on(3), on(1), rtol=0, atol=0)
+
+
+def test_a_networks_threads_go_to_torch_and_not_to_numpy_as_well():
+    def of_numpy():
+        return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
+
+    with threadpool_limits(2):
+        before = of_numpy()
+        with reproducibly(0, Runtime(threads=2)):
+            assert (torch.get_num_threads(), of_numpy()) == (2, {1})
+        assert of_numpy() == before
