@@ -72,6 +72,5 @@ def test_training_reuses_buffers_and_gives_the_same_result(request, name, change
     expected = predicted()
     taken = request.getfixturevalue("taken")
     np.testing.assert_allclose(predicted(), expected, atol=1e-6)
-    assert (
-        len(set(map(id, taken))) < len(taken) / 2
-    )  # weakref.ref gives the same reference for the same memory
+    distinct = set(map(id, taken))  # weakref.ref gives the same reference for the same memory
+    assert len(distinct) < len(taken) / 2
