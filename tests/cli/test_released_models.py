@@ -1,0 +1,32 @@
+"""Models that 0.3.0 saved, one of each built-in kind. The files are never made again.
+
+Their table has what later versions read differently: a date, postcodes with leading zeros, the region NA, blank
+colours, a repeating id and a label in words. The new rows lie far outside the training range.
+"""
+
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+SAVED = Path(__file__).parent.parent / "saved" / "0.3.0"
+PREDICTIONS = json.loads((SAVED / "predictions.json").read_text())
+TIED_TO_THEIR_GRAPH = {"node.lp", "node.deepwalk", "node.ica", "node.planetoid"}
+
+
+def data_for(model):
+    if model in TIED_TO_THEIR_GRAPH:
+        return [SAVED / "rows.csv", "--edges", SAVED / "edges.csv", "--only", "test"]
+    if model.startswith("node."):
+        return [SAVED / "new-rows.csv", "--edges", SAVED / "new-edges.csv"]
+    return [SAVED / "new-rows.csv"]
+
+
+@pytest.mark.parametrize("model", PREDICTIONS)
+def test_a_released_model_predicts_as_it_did(cli, model):
+    printed = cli("predict", SAVED / f"{model}.model", *data_for(model)).stdout
+    now = pd.read_csv(io.StringIO(printed))
+    then = pd.read_csv(io.StringIO("\n".join(PREDICTIONS[model])))
+    pd.testing.assert_frame_equal(now, then, rtol=1e-4, atol=1e-6)
