@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from crfbench.hashing import hash_in_pieces
+from crfbench.hashing import hash_in_pieces, hash_json
 from crfbench.limits import WIDE_OUTPUTS
 from crfbench.schema import Schema
 from crfbench.spec import Runtime, SplitName, TaskName
@@ -19,12 +19,42 @@ KeptScores: TypeAlias = dict[str, tuple[np.ndarray, float]]
 Result = TypeVar("Result")
 
 UNLABELLED = -1
+NO_TIME = -1
 _INDICES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
+class Dependence:
+    """What ties rows to each other. Every split keeps to it, and so do a model's own folds.
+
+    With neither groups nor steps, the rows are independent.
+
+    Attributes:
+        groups: (rows,) codes from 0. No row is tested by a model that learned from another of its group.
+        steps: (rows,) the rank of each row's time, or NO_TIME. A row is tested only after those learned from.
+        gap: the steps that are left out between the rows learned from and the rows tested.
+    """
+
+    groups: np.ndarray | None = None
+    steps: np.ndarray | None = None
+    gap: int = 0
+
+    def take(self, rows: np.ndarray) -> "Dependence":
+        """That of these rows alone, in this order."""
+        groups = None if self.groups is None else self.groups[rows]
+        steps = None if self.steps is None else self.steps[rows]
+        return Dependence(groups, steps, self.gap)
+
+
+INDEPENDENT = Dependence()
+
+
+@dataclass(frozen=True, eq=False)
 class Partition:
-    """Sorted row numbers in three disjoint parts. Tables leave `validation` empty."""
+    """Row numbers in three disjoint parts: in time order where the split follows time, and else sorted.
+
+    Tables leave `validation` empty.
+    """
 
     train: np.ndarray
     validation: np.ndarray
@@ -46,18 +76,26 @@ class Partition:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The rows of one run, and how they were chosen."""
+    """The rows of one run, and how they were chosen.
+
+    Attributes:
+        dependence: of all the data's rows, as this split treats them.
+        notes: what a reader of its scores should know, such as that some test rows go unscored.
+    """
 
     name: SplitName
     rows: Partition
     seed: int
     fold: int | None = None
     options: dict[str, float] = field(default_factory=dict)
+    dependence: Dependence = INDEPENDENT
+    notes: tuple[str, ...] = ()
 
-    @property
-    def gap(self) -> int | None:
-        """The rows left out before a test block. None unless the split follows time."""
-        return int(self.options["gap"]) if "gap" in self.options else None
+    @cached_property
+    def hash(self) -> str:
+        """The groups count too, since they decide a model's own folds."""
+        groups = self.dependence.groups
+        return self.rows.hash if groups is None else hash_json([self.rows.hash, hash_arrays(groups)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +108,7 @@ class Graph:
         labels: (nodes,) positions in `classes`, or UNLABELLED.
         given: the splits that come with the data.
         notes: what reading it merged, dropped or assumed.
+        cautions: what a reader of its scores should know. These go into every record.
         ids: (nodes,) the user's own, as text.
         featureless: whether the features only number the nodes, and so mean nothing in another graph.
     """
@@ -85,6 +124,7 @@ class Graph:
     notes: tuple[str, ...] = ()
     _: KW_ONLY
     schema: Schema
+    cautions: tuple[str, ...] = ()
     ids: np.ndarray | None = None
     featureless: bool = False
 
@@ -102,6 +142,11 @@ class Graph:
         nodes, features = self.features.shape
         edges = self.adjacency.size // 2
         return f"{nodes:,} nodes, {edges:,} edges, {features:,} features, {len(self.classes):,} classes"
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the position of the one to detect."""
+        return 1 if self.schema.positive is None else self.classes.index(self.schema.positive)
 
     @property
     def labelled(self) -> np.ndarray:
@@ -127,6 +172,7 @@ class Table:
         structure: (targets, targets), similarities that the user knows, symmetric and not negative.
             Sparse where the table is wide.
         notes: what reading it encoded, dropped or assumed.
+        cautions: what a reader of its scores should know. These go into every record.
         ids: (rows,) the user's own, as text.
         held_out: whether the user set the test rows of `given` aside, which makes it the default split.
     """
@@ -144,6 +190,7 @@ class Table:
     notes: tuple[str, ...] = ()
     _: KW_ONLY
     schema: Schema
+    cautions: tuple[str, ...] = ()
     ids: np.ndarray | None = None
     held_out: bool = False
 
@@ -183,7 +230,7 @@ class Training:
 
     Attributes:
         shared: work that the models of one job do once between them.
-        gap: as `Split.gap`. Where it is set, a model's own folds keep time order too.
+        dependence: of all the rows of `data`. A model's own folds keep to it.
         kept: where the model will not be saved, base predictors' scores on this split that outlive the job.
     """
 
@@ -193,7 +240,7 @@ class Training:
     seed: int
     runtime: Runtime
     shared: dict[Any, Any] = field(default_factory=dict)
-    gap: int | None = None
+    dependence: Dependence = INDEPENDENT
     kept: KeptScores | None = None
 
     @property

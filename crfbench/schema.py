@@ -32,7 +32,9 @@ class Schema(Spec):
         targets: the columns to predict. A graph has one, which holds its `classes`.
         words: for each label that is spelled in words, the user's own for false and for true.
         id: the column that names the rows.
-        time: the column that orders them.
+        time: the column that holds their times.
+        group: the column whose equal values keep rows together.
+        positive: of a graph's two classes, the one to detect. None means the second.
         missing: the values that mean "missing", besides the usual ones.
         knn: the neighbours of each row, where the graph was built from the features.
     """
@@ -45,6 +47,8 @@ class Schema(Spec):
     words: dict[str, tuple[str, str]] = {}
     id: str | None = None
     time: str | None = None
+    group: str | None = None
+    positive: str | None = None
     missing: tuple[str, ...] = ()
     knn: int | None = None
 

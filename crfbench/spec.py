@@ -76,12 +76,19 @@ class DataSpec(Spec):
     target: OneOrMore = ()
     ignore: OneOrMore = ()
     missing: OneOrMore = ()
+    nominal: OneOrMore = ()
+    positive: OneOrMore = ()
     id: str | None = None
     time: str | None = None
+    group: str | None = None
     edges: str | None = None
     knn: int | None = Field(None, ge=1)
     test: str | None = None
     structure: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    trust: bool | None = None
 
     @property
     def family(self) -> str:

@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
+from crfbench.problem import Dependence
 
 _LEAST_PROBABILITY = 1e-3
 """Trees and neighbours give exact 0 and 1, whose logits would outweigh every other predictor."""
@@ -21,7 +22,7 @@ class PerOutput(Predictor):
 
     estimator: Any
 
-    def _fit(self, features: Any, targets: np.ndarray) -> None:
+    def _fit(self, features: Any, targets: np.ndarray, dependence: Dependence) -> None:
         if self.binary and not any(
             hasattr(self.estimator, way) for way in ("predict_proba", "decision_function")
         ):

@@ -1,19 +1,17 @@
 """Random forests, whose out-of-bag predictions save stacking its refits."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logit
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
-from crfbench.baselines.folds import Fold
 from crfbench.baselines.forest_size import by_known_rows, rows_for_a_tree
 from crfbench.baselines.predictor import Standardised
 from crfbench.baselines.sketch import SketchedForest
 from crfbench.limits import WIDE_OUTPUTS
-from crfbench.problem import Matrix
+from crfbench.problem import Dependence, Matrix
 
 _SMOOTHING = 0.02
 """The share of a label's frequency in its probability, which keeps the logit of a unanimous vote finite."""
@@ -30,10 +28,8 @@ class Forest(Standardised):
     max_features: float
     min_leaf: int
 
-    def held_out(self, features: Matrix, targets: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
-        """By the trees that never drew each row. In time order those have seen its future, so folds are used."""
-        if self.ordered or not self.varying_.any():
-            return super().held_out(features, targets, folds)
+    def _left_out(self, features: Matrix, targets: np.ndarray) -> np.ndarray:
+        """By the trees that never drew each row."""
         scaled = self.scaler_.transform(features)
         votes = np.tile(self.means_, (len(targets), 1))
         for (rows, columns), forest in zip(
@@ -44,11 +40,9 @@ class Forest(Standardised):
                 unseen[rows[drawn], tree] = False
             totals, counts = _totals(forest, scaled, unseen), unseen.sum(axis=1, keepdims=True)
             votes[:, columns] = np.divide(totals, counts, out=votes[:, columns], where=counts > 0)
-        scores = np.tile(self.constants_, (len(targets), 1))
-        scores[:, self.varying_] = self.centre_ + self.spread_ * self._from_votes(votes)
-        return scores
+        return self.centre_ + self.spread_ * self._from_votes(votes)
 
-    def _learn(self, features: Matrix, targets: np.ndarray) -> None:
+    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         width = features.shape[1]
         self.means_ = np.nanmean(targets, axis=0)
         self.columns_, self.forests_ = [], []

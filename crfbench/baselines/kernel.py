@@ -1,6 +1,6 @@
 """Kernel ridge regression on labels, which tunes itself and needs no refits for stacking."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,8 @@ from sklearn.metrics.pairwise import manhattan_distances
 
 from crfbench.baselines.calibration import label_lines
 from crfbench.baselines.columns import averages
-from crfbench.baselines.folds import Fold
 from crfbench.baselines.predictor import Standardised
-from crfbench.problem import Matrix
+from crfbench.problem import Dependence, Matrix
 
 _ROWS_AT_ONCE = 2000
 _TUNING_ROWS = 1000
@@ -38,15 +37,10 @@ class KernelRidge(Standardised):
 
     landmarks: int
 
-    def held_out(self, features: Matrix, targets: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
-        """Each row as if it had been left out. In time order its future would remain, so folds are used."""
-        if self.ordered or not self.varying_.any():
-            return super().held_out(features, targets, folds)
-        scores = np.tile(self.constants_, (len(targets), 1))
-        scores[:, self.varying_] = self.left_out_
-        return scores
+    def _left_out(self, features: Matrix, targets: np.ndarray) -> np.ndarray:
+        return self.left_out_
 
-    def _learn(self, features: Matrix, targets: np.ndarray) -> None:
+    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         levels, goals = logit(averages(targets, binary=True)), _standardised(targets)
         chosen, others = np.split(
             np.random.default_rng(self.seed).permutation(len(targets)), [self.landmarks]

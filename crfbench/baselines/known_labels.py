@@ -11,7 +11,7 @@ from crfbench.baselines.plain import Base, unconverged
 from crfbench.errors import UserError
 from crfbench.limits import require_few_labels
 from crfbench.metrics import revealed_halves
-from crfbench.problem import Fit, Prediction, Table, Training
+from crfbench.problem import Dependence, Fit, Prediction, Table, Training
 from crfbench.settings import Configured
 from crfbench.stopwatch import timed
 
@@ -33,12 +33,10 @@ class KnownLabels(Configured):
         rows = np.flatnonzero(~np.isnan(logits).any(axis=1))
         if not len(rows):
             raise UserError("Too few training rows have a known label to hold any out.")
-        if training.gap is None:
-            rows = np.random.default_rng(training.seed).permutation(rows)
+        labels = training.data.targets[training.train[rows]]
+        dependence = training.dependence.take(training.train[rows])
         with timed(seconds, "fit"):
-            self.second = _second_stage(
-                logits[rows], training.data.targets[training.train[rows]], training.seed
-            )
+            self.second = _second_stage(logits[rows], labels, dependence, training.seed)
         return Fit(notes=unconverged(self.base), seconds=seconds)
 
     def predict(self, data: Table, rows: np.ndarray) -> Prediction:
@@ -53,13 +51,16 @@ class KnownLabels(Configured):
         return Prediction(np.where(unknown, expit(logits), known))
 
 
-def _second_stage(logits: np.ndarray, labels: np.ndarray, seed: int) -> Linear:
-    """A row's copies lie together and the last are held out, so that no copy helps to choose the penalty."""
+def _second_stage(logits: np.ndarray, labels: np.ndarray, dependence: Dependence, seed: int) -> Linear:
+    """A row's copies are one group, so that none of them is held out to choose the penalty for another."""
     masks = list(revealed_halves(labels.shape, seed))[: max(2, _ENOUGH_CELLS // labels.size)]
     given = np.stack(masks, axis=1).reshape(-1, labels.shape[1])
-    logits, labels = (np.repeat(each, len(masks), axis=0) for each in (logits, labels))
-    model = Linear(binary=True, ordered=True, norm="l2")
-    return model.fit(_inputs(logits, np.where(given, labels, np.nan)), np.where(given, np.nan, labels))
+    if dependence.groups is None:
+        dependence = replace(dependence, groups=np.arange(len(labels)))
+    copies = np.repeat(np.arange(len(labels)), len(masks))
+    inputs = _inputs(logits[copies], np.where(given, labels[copies], np.nan))
+    asked = np.where(given, np.nan, labels[copies])
+    return Linear(binary=True, seed=seed, norm="l2").fit(inputs, asked, dependence.take(copies))
 
 
 def _inputs(logits: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 
 from crfbench.baselines.columns import averages
 from crfbench.baselines.predictor import Loss, Standardised
-from crfbench.problem import Matrix
+from crfbench.problem import Dependence, Matrix
 
 _PATHS = {"l2": np.geomspace(10, 1e-6, 15), "l1": np.geomspace(0.3, 1e-5, 14)}
 _PAST_THE_BEST = 1.005
@@ -33,7 +33,7 @@ class Linear(Standardised):
     norm: Literal["l1", "l2"]
     penalty: float | None = None
 
-    def _learn(self, features: Matrix, targets: np.ndarray) -> None:
+    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         design, loss = _with_intercept(features), Loss.of(targets, self.binary)
         weights = np.zeros((design.shape[1], targets.shape[1]), np.float32)
         if self.binary:
@@ -41,15 +41,17 @@ class Linear(Standardised):
             weights[-1] = np.log(frequency / (1 - frequency))
         solver = _Solver(design, loss, self.norm, weights)
         self.penalty_, weights = (
-            (self.penalty, weights) if self.penalty else self._tune(design, loss, weights)
+            (self.penalty, weights) if self.penalty else self._tune(design, loss, weights, dependence)
         )
         self.weights_, self.converged_ = solver.minimise(self.penalty_, weights, _MAX_STEPS)
 
     def _scores(self, features: Matrix) -> np.ndarray:
         return features @ self.weights_[:-1].astype(float) + self.weights_[-1]
 
-    def _tune(self, design: Matrix, loss: Loss, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        train, test = self._hold_out(design.shape[0])
+    def _tune(
+        self, design: Matrix, loss: Loss, weights: np.ndarray, dependence: Dependence
+    ) -> tuple[float, np.ndarray]:
+        train, test = self._hold_out(design.shape[0], dependence)
         solver = _Solver(design[train], loss.take(train), self.norm, weights)
         test_design, test_loss = design[test], loss.take(test)
         least, best = np.inf, (0.0, weights)

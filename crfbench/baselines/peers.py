@@ -11,7 +11,7 @@ from sklearn.multioutput import ClassifierChain
 
 from crfbench.baselines.linear import Linear
 from crfbench.baselines.predictor import Predictor
-from crfbench.problem import Matrix
+from crfbench.problem import Dependence, Matrix
 from crfbench.settings.tables import BoostingSettings
 
 _MAX_STEPS = 1000
@@ -27,9 +27,10 @@ class Chain(Predictor):
 
     penalty: float | None = None
 
-    def _fit(self, features: Matrix, targets: np.ndarray) -> None:
-        alone = Linear(binary=True, seed=self.seed, ordered=self.ordered, norm="l2", penalty=self.penalty)
-        labels = np.where(np.isnan(targets), alone.fit(features, targets).predict(features) > 0, targets)
+    def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
+        alone = Linear(binary=True, seed=self.seed, norm="l2", penalty=self.penalty)
+        alone.fit(features, targets, dependence)
+        labels = np.where(np.isnan(targets), alone.predict(features) > 0, targets)
         self.scaler_, self.shrink_ = alone.scaler_, (alone.penalty_ * len(targets)) ** -0.5
         order = np.argsort(-labels.sum(axis=0), kind="stable")
         self.chain_ = ClassifierChain(LogisticRegression(max_iter=_MAX_STEPS), order=order)

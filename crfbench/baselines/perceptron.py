@@ -13,7 +13,7 @@ from scipy.special import logit
 from crfbench.baselines.columns import averages
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.errors import FitError
-from crfbench.problem import Matrix
+from crfbench.problem import Dependence, Matrix
 
 _BATCH = 128
 _LEAST_BATCHES = 8
@@ -57,10 +57,12 @@ class Perceptron(Standardised):
     epochs: int
     patience: int
 
-    def _learn(self, features: Matrix, targets: np.ndarray) -> None:
+    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         generator = np.random.default_rng(self.seed)
         layers, loss = self._start(features.shape[1], targets, generator), Loss.of(targets, self.binary)
-        train, test = self._hold_out(len(targets)) if self.patience else (np.arange(len(targets)),) * 2
+        train, test = (
+            self._hold_out(len(targets), dependence) if self.patience else (np.arange(len(targets)),) * 2
+        )
         test_features, test_loss = features[test], loss.take(test)
         least, waited = np.inf, 0
         with np.errstate(over="ignore", invalid="ignore"):

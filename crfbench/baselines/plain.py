@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from crfbench import plugins
-from crfbench.baselines.folds import make_folds
+from crfbench.baselines.folds import inner_folds
 from crfbench.baselines.named import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
@@ -48,12 +48,13 @@ class Base:
     def fitted(name: str, settings: Settings, training: Training) -> "Base | KeptBase":
         """A plug-in's scores are never kept, since nothing tells when all of its code is the same."""
         table: Table = training.data
-        binary, ordered = table.task == "multilabel", training.gap is not None
-        predictor = make_predictor(name, settings, binary=binary, seed=training.seed, ordered=ordered)
+        binary = table.task == "multilabel"
+        predictor = make_predictor(name, settings, binary=binary, seed=training.seed)
 
         def fit() -> Base:
             features, targets = table.features[training.train], table.targets[training.train]
-            return Base(name, *_with_cost(predictor.fit, features, targets), table.feature_names)
+            dependence = training.dependence.take(training.train)
+            return Base(name, *_with_cost(predictor.fit, features, targets, dependence), table.feature_names)
 
         identity = name, repr(predictor.get_params())
         if (kept := training.kept) is None or plugins.is_loaded(name):
@@ -75,8 +76,9 @@ class Base:
 
         def score() -> np.ndarray:
             features, targets = training.data.features[training.train], training.data.targets[training.train]
-            folds = make_folds(targets, count, training.seed, stratify=self.binary, gap=training.gap)
-            return self.predictor.held_out(features, targets, folds)
+            dependence = training.dependence.take(training.train)
+            folds = inner_folds(targets, count, training.seed, stratify=self.binary, dependence=dependence)
+            return self.predictor.held_out(features, targets, folds, dependence)
 
         return shared_work(training, (self, count), score)
 

@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from crfbench import plugins
 from crfbench.baselines.adapter import PerOutput, logits_of, seeded
 from crfbench.baselines.scaling import Scaler
-from crfbench.problem import Fit, Graph, Matrix, Prediction, Training
+from crfbench.problem import Dependence, Fit, Graph, Matrix, Prediction, Training
 from crfbench.settings import Settings
 
 
@@ -19,7 +19,7 @@ from crfbench.settings import Settings
 class Adopted(PerOutput):
     """One copy for all the outputs if the estimator takes several and all are known, and else one for each."""
 
-    def _fit(self, features: Matrix, targets: np.ndarray) -> None:
+    def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         self.scaler_ = Scaler().fit(features)
         features = _prepared(self.scaler_, features, self.estimator)
         takes = get_tags(self.estimator).target_tags
@@ -30,7 +30,7 @@ class Adopted(PerOutput):
                 features, targets.astype(int if self.binary else float)
             )
         else:
-            super()._fit(features, targets)
+            super()._fit(features, targets, dependence)
 
     def _predict(self, features: Matrix) -> np.ndarray:
         features = _prepared(self.scaler_, features, self.estimator)

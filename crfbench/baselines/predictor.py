@@ -10,11 +10,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
 from crfbench.baselines.columns import averages, spreads, varying
-from crfbench.baselines.folds import Fold
+from crfbench.baselines.folds import Fold, inner_hold_out
 from crfbench.baselines.scaling import Scaler
-from crfbench.problem import Matrix
+from crfbench.problem import INDEPENDENT, Dependence, Matrix
 
 _HELD_OUT_SHARE = 0.2
+_FEW_IN_GROUPS = 0.1
+"""Stacking can do without this share of the rows, which costs less than refitting on folds."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -23,21 +25,18 @@ class Predictor(BaseEstimator):
 
     A NaN target is unknown. An output that does not vary in training gets its average, so a subclass
     fits and predicts only the others.
-
-    Attributes:
-        ordered: whether the rows follow time, so that any rows held out must be the last.
     """
 
     binary: bool
     seed: int = 0
-    ordered: bool = False
 
-    def fit(self, features: Any, targets: np.ndarray) -> Self:
+    def fit(self, features: Any, targets: np.ndarray, dependence: Dependence = INDEPENDENT) -> Self:
+        """Any rows that it holds out for itself keep to their `dependence`."""
         means = averages(targets, self.binary)
         self.constants_ = logit(means) if self.binary else means
         self.varying_, self.converged_ = varying(targets), True
         if self.varying_.any():
-            self._fit(features, targets[:, self.varying_])
+            self._fit(features, targets[:, self.varying_], dependence)
         return self
 
     def predict(self, features: Any) -> np.ndarray:
@@ -46,15 +45,28 @@ class Predictor(BaseEstimator):
             scores[:, self.varying_] = self._predict(features)
         return scores
 
-    def held_out(self, features: Any, targets: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
-        """Scores of the training rows by copies that did not learn from them. NaN in a row that no fold tests."""
+    def held_out(
+        self, features: Any, targets: np.ndarray, folds: Sequence[Fold], dependence: Dependence = INDEPENDENT
+    ) -> np.ndarray:
+        """Scores of the training rows, made without them or any row tied to them. NaN in a row that gets none."""
+        tied = _tied_rows(len(targets), dependence)
+        can_leave_out = self.varying_.any() and tied.mean() <= _FEW_IN_GROUPS
+        if can_leave_out and (left_out := self._left_out(features, targets)) is not None:
+            scores = np.tile(self.constants_, (len(targets), 1))
+            scores[:, self.varying_] = left_out
+            scores[tied] = np.nan
+            return scores
         scores = np.full(targets.shape, np.nan)
         for train, test in folds:
-            copy = clone(self).fit(_safe_indexing(features, train), targets[train])
+            copy = clone(self).fit(_safe_indexing(features, train), targets[train], dependence.take(train))
             scores[test] = copy.predict(_safe_indexing(features, test))
         return scores
 
-    def _fit(self, features: Any, targets: np.ndarray) -> None:
+    def _left_out(self, features: Any, targets: np.ndarray) -> np.ndarray | None:
+        """Each training row's scores as if it alone had been left out, where that needs no refit."""
+        return None
+
+    def _fit(self, features: Any, targets: np.ndarray, dependence: Dependence) -> None:
         raise NotImplementedError
 
     def _predict(self, features: Any) -> np.ndarray:
@@ -64,25 +76,25 @@ class Predictor(BaseEstimator):
 class Standardised(Predictor):
     """A predictor that learns from imputed, scaled features, and from real targets of unit variance."""
 
-    def _fit(self, features: Matrix, targets: np.ndarray) -> None:
+    def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         self.scaler_ = Scaler().fit(features)
         self.centre_ = np.zeros(targets.shape[1]) if self.binary else averages(targets)
         self.spread_ = np.ones(targets.shape[1]) if self.binary else spreads(targets)
-        self._learn(self.scaler_.transform(features), (targets - self.centre_) / self.spread_)
+        self._learn(self.scaler_.transform(features), (targets - self.centre_) / self.spread_, dependence)
 
     def _predict(self, features: Matrix) -> np.ndarray:
         return self.centre_ + self.spread_ * self._scores(self.scaler_.transform(features)).astype(float)
 
-    def _learn(self, features: Matrix, targets: np.ndarray) -> None:
+    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         raise NotImplementedError
 
     def _scores(self, features: Matrix) -> np.ndarray:
         raise NotImplementedError
 
-    def _hold_out(self, rows: int) -> Fold:
+    def _hold_out(self, rows: int, dependence: Dependence) -> Fold:
         """Rows to learn from, and rows on which to choose a penalty or stop."""
-        order = np.arange(rows) if self.ordered else np.random.default_rng(self.seed).permutation(rows)
-        return Fold(*np.split(order, [rows - max(1, round(_HELD_OUT_SHARE * rows))]))
+        held_out = max(1, round(_HELD_OUT_SHARE * rows))
+        return inner_hold_out(rows, rows - held_out, self.seed, dependence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +125,15 @@ class Loss:
         # NumPy's tanh is vectorised, and several times faster than SciPy's expit.
         expected = 0.5 + 0.5 * np.tanh(0.5 * scores) if self.binary else scores
         return (expected - self.targets) * self.known / len(scores)
+
+
+def _tied_rows(count: int, dependence: Dependence) -> np.ndarray:
+    """Whether leaving out each row alone would leave its future, or a row of its group, to learn from."""
+    if dependence.steps is not None:
+        return np.ones(count, dtype=bool)
+    if dependence.groups is None:
+        return np.zeros(count, dtype=bool)
+    return np.bincount(dependence.groups)[dependence.groups] > 1
 
 
 def count_rows(features: Any) -> int:

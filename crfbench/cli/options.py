@@ -82,10 +82,21 @@ class Sources:
         None
     )
     missing: Annotated[list[str] | None, Option(metavar="VALUE", help="A value that means 'missing'.")] = None
+    nominal: Annotated[
+        list[str] | None, Option(metavar="COLUMNS", help="Columns whose numbers are codes, not quantities.")
+    ] = None
+    positive: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Of two classes, the one to detect. Default: the rarer."),
+    ] = None
     id: Annotated[str | None, Option(metavar="COLUMN", help="The column that names each row or node.")] = None
-    time: Annotated[str | None, Option(metavar="COLUMN", help="The column that orders the rows in time.")] = (
-        None
-    )
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that holds each row's time, or none.")
+    ] = None
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Rows with one value here stay together in a split; or none."),
+    ] = None
     edges: Annotated[str | None, Option(metavar="FILE", help="An edge list, which makes the rows nodes.")] = (
         None
     )
@@ -93,6 +104,16 @@ class Sources:
     test: Annotated[str | None, Option(metavar="FILE", help="Test rows, with the same columns.")] = None
     structure: Annotated[
         str | None, Option(metavar="FILE", help="Rows of from,to[,weight] that join targets, for a GCRF.")
+    ] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of text files that are not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the table's first row names its columns.")
+    ] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook to read.")] = None
+    trust: Annotated[
+        bool | None, Option("--trust", help="Let a pyg: data set unpickle its download, which can run code.")
     ] = None
 
     def options(self) -> dict[str, Any]:

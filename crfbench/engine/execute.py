@@ -7,11 +7,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from crfbench import plugins
-from crfbench.data.copies import row_digests
 from crfbench.engine.jobs import Job
 from crfbench.engine.references import plugin_names
 from crfbench.errors import FitError, UserError
-from crfbench.problem import Dataset, KeptScores, Model, Partition, Table, Training
+from crfbench.problem import Dataset, Dependence, KeptScores, Model, Table, Training
 from crfbench.registry import model_entry
 from crfbench.spec import Runtime
 from crfbench.stopwatch import timed
@@ -19,7 +18,6 @@ from crfbench.store.records import Record, Run
 from crfbench.tasks import task_of
 
 _CURVE_POINTS = 50
-_MANY_COPIES = 0.05
 _REASON_LENGTH = 400
 
 
@@ -42,7 +40,7 @@ def fit_each(job: Job, kept: KeptScores | None = None) -> Iterator[tuple[Any, Re
     for run in job.runs:
         runtime = Runtime(engine=run.engine, device=run.device, threads=run.threads)
         training = Training(
-            visible, rows.train, rows.validation, run.seed, runtime, shared, job.split.gap, kept
+            visible, rows.train, rows.validation, run.seed, runtime, shared, job.split.dependence, kept
         )
         try:
             outcome = _fit_and_score(job, run, training)
@@ -60,18 +58,18 @@ def _fit_and_score(job: Job, run: Run, training: Training) -> tuple[Any, Record]
     with threadpool_limits(run.threads):  # after the model's imports, so that it reaches their libraries
         with timed(seconds, "fit"):
             fit = model.fit(training)
-        outcome = scored(model, job.data, rows.test) if len(rows.test) else {}
+        outcome = scored(model, job.data, rows.test, job.split.dependence) if len(rows.test) else {}
     outcome["seconds"] = _rounded(seconds | fit.seconds) | outcome.get("seconds", {})
     return model, job.record(
         run,
         **outcome,
         learned=_rounded(fit.learned),
-        notes=(*fit.notes, *training.once("copies", lambda: _on_copies(job.data, rows))),
+        notes=(*fit.notes, *job.data.cautions, *job.split.notes),
         curve={name: _thinned(series) for name, series in fit.curve.items() if job.keeps_curves},
     )
 
 
-def scored(model: Model, data: Dataset, rows: np.ndarray) -> dict[str, Any]:
+def scored(model: Model, data: Dataset, rows: np.ndarray, dependence: Dependence) -> dict[str, Any]:
     """A record's fields for the predictions at `rows`, made with no label in sight."""
     inputs, seconds = data.revealing(rows[:0]), dict[str, float]()
     with timed(seconds, "predict"):
@@ -84,14 +82,6 @@ def scored(model: Model, data: Dataset, rows: np.ndarray) -> dict[str, Any]:
         "left_out": {metric: count for metric, count in scores.left_out.items() if count},
         "seconds": _rounded({"predict": seconds["predict"] + prediction.saved_seconds}),
     }
-
-
-def _on_copies(data: Dataset, rows: Partition) -> tuple[str, ...]:
-    if not (isinstance(data, Table) and len(rows.test)):
-        return ()
-    repeated = np.isin(row_digests(data, rows.test), row_digests(data, rows.train)).mean()
-    note = f"Over {_MANY_COPIES:.0%} of the test rows equal a training row. Copies flatter the scores."
-    return (note,) if repeated > _MANY_COPIES else ()
 
 
 def _reason(error: Exception) -> str:

@@ -74,7 +74,7 @@ def describe_run(
         data_hash=data.hash,
         split=split.name,
         split_options=split.options,
-        split_hash=split.rows.hash,
+        split_hash=split.hash,
         seed=split.seed,
         fold=split.fold,
         model=model.name,

@@ -16,7 +16,7 @@ from crfbench.engine.familiarity import beyond_training, remember, trained_rows
 from crfbench.engine.jobs import Job
 from crfbench.engine.probe import answer_probe, answers_agree, make_probe
 from crfbench.errors import UserError
-from crfbench.problem import Dataset, Graph, Partition, Prediction, hash_arrays
+from crfbench.problem import INDEPENDENT, Dataset, Graph, Partition, Prediction, hash_arrays
 from crfbench.registry import model_entry
 from crfbench.spec import DataSpec
 from crfbench.store import models
@@ -136,7 +136,7 @@ class Trained:
     def evaluate(self) -> Record:
         rows = self.scored_rows()
         with threadpool_limits(self.record.threads):
-            outcome = scored(self.model, self.data, rows)
+            outcome = scored(self.model, self.data, rows, INDEPENDENT)
         outcome["seconds"] = self.record.seconds | outcome["seconds"]
         outcome |= {
             "data_hash": self.data.hash,

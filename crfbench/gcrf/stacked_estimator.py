@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crfbench.baselines.adapter import PerOutput, named_estimators
-from crfbench.baselines.folds import make_folds
+from crfbench.baselines.folds import inner_folds
 from crfbench.baselines.named import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError, unknown
@@ -23,6 +23,7 @@ from crfbench.gcrf.frames import ordered_known, ordered_structure
 from crfbench.gcrf.graphs import learn_graphs
 from crfbench.gcrf.stacking import Stack, checked_structure
 from crfbench.limits import why_not_learned
+from crfbench.problem import Dependence
 from crfbench.registry import ModelEntry
 from crfbench.settings.tables import LabelPredictor, TargetPredictor
 
@@ -83,6 +84,8 @@ class StackedEstimator(BaseEstimator):
             raise UserError(f"cv must be a number of folds, at least 2, not {self.cv!r}.")
         if self.gap is not None and (not isinstance(self.gap, Integral) or self.gap < 0):
             raise UserError(f"gap must be a number of rows, or None to shuffle them, not {self.gap!r}.")
+        if self.gap is not None and self.gap >= len(targets) - 1:
+            raise UserError(f"gap={self.gap} leaves no row of {len(targets):,} to learn from before a fold.")
         X, binary, seed = self._features(X, reset=True), is_classifier(self), self._seed()
         check_consistent_length(X, targets)
         structure = checked_structure(ordered_structure(self.structure, self.output_names_), targets.shape[1])
@@ -90,13 +93,17 @@ class StackedEstimator(BaseEstimator):
         if reason and settings.graphs and (self.graphs is not None or not structure):
             warnings.warn(reason, stacklevel=3)
 
-        context = {"binary": binary, "seed": seed, "ordered": self.gap is not None}
+        context = {"binary": binary, "seed": seed}
         named = named_estimators(settings.estimators if self.estimators is None else self.estimators)
         self.predictors_: dict[str, Predictor] = {
             name: _predictor(each, settings, context) for name, each in named.items()
         }
-        folds = make_folds(targets, self.cv, seed, stratify=binary, gap=self.gap)
-        held_out = [each.fit(X, targets).held_out(X, targets, folds) for each in self.predictors_.values()]
+        dependence = Dependence() if self.gap is None else Dependence(None, np.arange(len(targets)), self.gap)
+        folds = inner_folds(targets, self.cv, seed, stratify=binary, dependence=dependence)
+        held_out = [
+            each.fit(X, targets, dependence).held_out(X, targets, folds, dependence)
+            for each in self.predictors_.values()
+        ]
         scores = np.stack(held_out, axis=2)
         graphs = learn_graphs(() if reason else settings.graphs, targets, scores) | structure
 

@@ -1,113 +1,22 @@
 """The multilabel, regression and hybrid tasks: rows of features, each with several outputs."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from crfbench import metrics
-from crfbench.baselines.folds import Fold, make_folds
 from crfbench.baselines.forest_size import rows_for_a_tree, values_per_tree
 from crfbench.errors import UserError
 from crfbench.limits import why_not_learned
 from crfbench.plugins import is_loaded
-from crfbench.problem import Partition, Prediction, Split, Table
-from crfbench.spec import ModelSpec, Runtime, SplitName, SplitSpec
+from crfbench.problem import Prediction, Table
+from crfbench.spec import ModelSpec, Runtime
+from crfbench.tasks.table_splits import describe_split, inner_partitions, splits
 
-_TRAIN_FRACTION = 0.8
-_FOLDS = {"kfold": 10, "time": 5}
-_TUNING_FOLDS = 3
-_OPTIONS = {"kfold": ["folds"], "time": ["folds", "gap"], "random": ["train_size"], "public": [], "all": []}
+__all__ = ["check_runtime", "describe", "inner_partitions", "memory_needed", "score", "splits"]
+
 _ABSENT_PARTS: dict[str, Any] = {"hidden": 0, "estimators": (), "graphs": ()}
-
-
-def splits(data: Table, spec: SplitSpec, seeds: Sequence[int]) -> list[Split]:
-    name = spec.split or _default_split(data, spec)
-    if name not in _OPTIONS:
-        raise UserError(f"A table has no '{name}' split. Use kfold, public, random or time.")
-    for option in ("train_size", "folds", "gap"):
-        if getattr(spec, option) is not None and option not in _OPTIONS[name]:
-            homes = " or ".join(split for split, options in _OPTIONS.items() if option in options)
-            raise UserError(f"--{option.replace('_', '-')} goes with --split {homes}, not {name}.")
-    if not len(data.labelled):
-        raise UserError(f"No row of {data.name} is labelled, so there is nothing to learn from or to score.")
-    if name == "all":
-        rows = _partition(Fold(data.labelled, data.labelled[:0]))
-        in_order: dict[str, float] = {} if data.times is None else {"gap": _gap(data, spec)}
-        return [Split(name, rows, seed, options=in_order) for seed in seeds]
-    if name == "public":
-        rows = _given(data)
-        return [Split(name, rows, seed) for seed in seeds]
-    if name == "random":
-        size = spec.train_size or _TRAIN_FRACTION
-        return [Split(name, _draw(data, size, seed), seed, options={"train_size": size}) for seed in seeds]
-    count = spec.folds or _FOLDS[name]
-    gap = _gap(data, spec) if name == "time" else None
-    options: dict[str, float] = {"folds": count} if gap is None else {"folds": count, "gap": gap}
-    return [
-        Split(name, rows, seed, fold, options)
-        for seed in seeds
-        for fold, rows in enumerate(_folds(data, count, seed, gap))
-    ]
-
-
-def _default_split(data: Table, spec: SplitSpec) -> SplitName:
-    if spec.train_size is not None:
-        return "random"
-    if data.held_out:
-        return "public"
-    return "kfold" if data.times is None else "time"
-
-
-def _partition(fold: Fold) -> Partition:
-    return Partition(fold.train, fold.train[:0], fold.test)
-
-
-def _given(data: Table) -> Partition:
-    if not data.given:
-        raise UserError(f"{data.name} has no split of its own, which 'public' needs. Use --split kfold.")
-    fold = Fold(
-        *(np.intersect1d(rows, data.labelled) for rows in (data.given[0].visible, data.given[0].test))
-    )
-    for part, rows in fold._asdict().items():
-        if not len(rows):
-            raise UserError(f"The public split of {data.name} leaves no labelled {part} row.")
-    return _partition(fold)
-
-
-def _draw(data: Table, size: float, seed: int) -> Partition:
-    """Train on a fraction or a count of the rows, and test on the rest."""
-    rows = np.random.default_rng(seed).permutation(data.labelled)
-    count = round(size * len(rows)) if size < 1 else int(size)
-    if not 2 <= count < len(rows):
-        raise UserError(
-            f"--train-size {size:g} takes {count:,} of the {len(rows):,} labelled rows of {data.name}. "
-            "Training needs at least two, and testing one."
-        )
-    return _partition(Fold(np.sort(rows[:count]), np.sort(rows[count:])))
-
-
-def _gap(data: Table, spec: SplitSpec) -> int:
-    if data.times is None:
-        raise UserError(f"{data.name} has no timestamps, which the time split needs. Use --split kfold.")
-    if (late := np.flatnonzero(~(np.diff(data.times) >= 0))).size:
-        raise UserError(f"{data.name} leaves time order at row {late[0] + 2}. Sort it, or use --split kfold.")
-    return data.gap if spec.gap is None else spec.gap
-
-
-def _folds(data: Table, count: int, seed: int, gap: int | None) -> list[Partition]:
-    folds = make_folds(data.targets, count, seed, stratify=data.task == "multilabel", gap=gap)
-    if len(folds) < count:
-        raise UserError(
-            f"{len(data.labelled):,} labelled rows of {data.name} are too few for {count} folds"
-            + (f" with a gap of {gap}." if gap else ".")
-        )
-    return [_partition(fold) for fold in folds]
-
-
-def inner_partitions(data: Table, split: Split) -> list[Partition]:
-    return _folds(data.revealing(split.rows.train), _TUNING_FOLDS, split.seed, split.gap)
 
 
 def score(data: Table, rows: np.ndarray, prediction: Prediction) -> metrics.Scores:
@@ -168,4 +77,4 @@ def describe(data: Table) -> dict[str, Any]:
         facts["labels_per_row"] = round(float(known.sum() / len(data.labelled)), 3)
     if known.size and data.task == "hybrid":
         facts["share_null"] = round(float((known == 0).mean()), 3)
-    return facts | {"default_split": _default_split(data, SplitSpec()), "given_splits": len(data.given)}
+    return facts | describe_split(data)

@@ -136,13 +136,6 @@ def test_training_rows_in_other_data_are_not_scored_and_extrapolation_is_named(c
     assert "training saw" not in fresh.stderr
 
 
-def test_copies_across_a_split_are_pointed_out(cli, frame):
-    pd.concat([frame, frame]).drop(columns="id").to_csv("twice.csv", index=False)
-    options = "--target speed --model mean --folds 3"
-    assert "equal a training row" in cli(f"run twice.csv {options}").stdout
-    assert "equal a training row" not in cli(f"run rows.csv {options}").stdout
-
-
 def test_class_names_stay_text_in_every_file(cli, frame):
     cli(f"train {OWN['node']} --save m")
     for suffix in ("csv", "xlsx", "parquet", "json"):

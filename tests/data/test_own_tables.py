@@ -89,7 +89,7 @@ def series(rows=200):
 def test_rows_in_time_order_are_split_by_time_with_the_gap_that_the_target_needs():
     table = from_frame(series(), target="y")
     assert (table.feature_names, table.schema.time) == (("now",), "day")
-    assert (default_split(table).name, default_split(table).gap) == ("time", 4)
+    assert (default_split(table).name, default_split(table).dependence.gap) == ("time", 4)
     assert from_frame(series().assign(now=lambda frame: frame.now + 0.1), target="y").gap == 0
     assert from_frame(series().assign(day=np.arange(200) * 2), target="y", time="day").gap == 4
 

@@ -96,7 +96,10 @@ def test_the_highway_file_is_the_named_data_set_with_its_splits(real_data):
     own = load(DataSpec(source=str(real_data / "highway-adasevci" / "df_slobodno.csv"), **HIGHWAY))
     named = load(DataSpec(source="highway-adasevci"))
     ours, theirs = (
-        [(split.name, split.gap, split.rows.hash) for split in task_of(data).splits(data, SplitSpec(), [0])]
+        [
+            (split.name, split.dependence.gap, split.rows.hash)
+            for split in task_of(data).splits(data, SplitSpec(), [0])
+        ]
         for data in (own, named)
     )
     assert (own.hash, ours) == (named.hash, theirs)

@@ -179,7 +179,7 @@ def test_one_target_gives_one_mean_and_deviation_for_each_row():
         ({"estimators": ["logreg-l2"], "method": "bb"}, Y, "Unknown method"),
         ({"cv": 1}, Y, "cv must"),
         ({"gap": -1}, Y, "gap must"),
-        ({"estimators": ["logreg-l2"], "gap": 500}, Y, "Too few training rows"),
+        ({"estimators": ["logreg-l2"], "gap": 500}, Y, "gap=500 leaves no"),
         ({}, 2 * Y, "labels must be binary"),
         ({}, np.arange(150) % 3, "a column of 0 and 1 for each class"),
     ],

@@ -14,7 +14,7 @@ from crfbench.data.loading import load
 from crfbench.engine.execute import execute
 from crfbench.engine.jobs import Job, describe_run
 from crfbench.errors import UserError
-from crfbench.problem import Partition, Split, Training
+from crfbench.problem import Dependence, Partition, Split, Training
 from crfbench.registry import TASKS
 from crfbench.spec import DataSpec, ModelSpec, Runtime
 from crfbench.tasks import tables
@@ -44,7 +44,8 @@ def params(task, name, **changes):
 
 def fitted(table, name, shared=None, gap=None, **changes):
     model = TASKS[table.task].model(name).build(params(table.task, name, **changes))
-    training = Training(table, TRAIN, TRAIN[:0], 0, Runtime(), {} if shared is None else shared, gap)
+    dependence = Dependence() if gap is None else Dependence(None, np.arange(len(table.targets)), gap)
+    training = Training(table, TRAIN, TRAIN[:0], 0, Runtime(), {} if shared is None else shared, dependence)
     return model, model.fit(training)
 
 
@@ -145,12 +146,13 @@ def test_a_time_split_never_learns_from_later_rows(monkeypatch):
     table = replace(table, features=np.column_stack([np.arange(200), table.features[:, 1:]]))
     leads, fit, predict = [], Predictor.fit, Predictor.predict
     monkeypatch.setattr(
-        Predictor, "fit", lambda self, X, Y: vars(self).update(end=X[-1, 0]) or fit(self, X, Y)
+        Predictor, "fit", lambda self, X, *rest: vars(self).update(end=X[-1, 0]) or fit(self, X, *rest)
     )
     monkeypatch.setattr(
         Predictor, "predict", lambda self, X: leads.append(X[0, 0] - self.end) or predict(self, X)
     )
-    split = Split("time", Partition(TRAIN, TRAIN[:0], TEST[3:]), 0, 0, {"folds": 1, "gap": 3})
+    in_order = Dependence(None, np.arange(200), gap=3)
+    split = Split("time", Partition(TRAIN, TRAIN[:0], TEST[3:]), 0, 0, {"folds": 1, "gap": 3}, in_order)
     run = describe_run(table, split, ModelSpec(name="gcrf", params=params("regression", "gcrf")), Runtime())
     assert not execute(Job(table, split, (run,)))[0].error
     assert leads == [4] * 4 * 3

@@ -49,7 +49,7 @@ def test_rows_with_timestamps_get_expanding_windows_with_a_gap():
         list(range(end - 3)) for end in range(20, 120, 20)
     ]
     assert splits(TIMED, gap=0)[0].rows.train[-1] == 19
-    assert (made[0].gap, splits(TIMED, split="kfold")[0].gap) == (3, None)
+    assert (made[0].dependence.gap, splits(TIMED, split="kfold")[0].dependence.steps) == (3, None)
 
 
 @pytest.mark.parametrize(("size", "count"), [(None, 96), (0.25, 30), (50, 50)])
