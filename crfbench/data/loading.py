@@ -115,15 +115,9 @@ def _generate(name: str, entry: Generated, options: str) -> Dataset:
 
 def _adjusted(data: Dataset, sources: Sources, schema: Schema | None) -> Dataset:
     spec = sources.spec
-    options = (
-        "target",
-        "id",
-        "time",
-        "edges",
-        "knn",
-        "test",
-        *([] if schema and schema.missing else ["missing"]),
-    )
+    options = ["target", "id", "edges", "knn", "test"]
+    options += [key for key in ("time", "group") if getattr(spec, key) != "none"]
+    options += [] if schema and schema.missing else ["missing"]
     sources.refuse(options, f"it is for a table of your own, and {data.name} comes ready-made.")
     task = schema.task if schema else spec.task or data.task
     if (task == "node") != isinstance(data, Graph):
@@ -131,6 +125,7 @@ def _adjusted(data: Dataset, sources: Sources, schema: Schema | None) -> Dataset
     if isinstance(data, Graph):
         sources.refuse(("ignore",), f"the features of {data.name} have no names.")
         return data
+    sources.refuse(("positive",), f"the labels of {data.name} are 0 and 1 already.")
     data = ignoring(data, spec.ignore) if spec.ignore else data
     return conformed_table(data, schema) if schema else for_task(data, task)
 

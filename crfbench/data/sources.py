@@ -1,6 +1,6 @@
 """Where the rows come from: the files that a description names, or objects in their place."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,7 +34,7 @@ class Sources:
     def has(self, key: str) -> bool:
         return key in self.objects or getattr(self.spec, key) not in (None, ())
 
-    def refuse(self, keys: tuple[str, ...], because: str) -> None:
+    def refuse(self, keys: Iterable[str], because: str) -> None:
         """An option that cannot apply is an error."""
         if key := next(filter(self.has, keys), None):
             raise UserError(f"--{key} does not apply: {because}")
