@@ -11,7 +11,7 @@ from typing import Any
 from crfbench.analysis.differences import Difference, differences
 from crfbench.analysis.lookup import hashable
 from crfbench.analysis.published import Published, published_for
-from crfbench.analysis.rows import Row, by_block, by_model, make_rows
+from crfbench.analysis.rows import Row, by_block, by_model, default_metrics, make_rows
 from crfbench.errors import unknown
 from crfbench.registry import TASKS, merit
 from crfbench.spec import TaskName
@@ -80,7 +80,7 @@ def compare(
     for group, title in zip(groups, titles, strict=True):
         first = group[0].first
         task = TASKS[first.task]
-        shown = tuple(metric for metric in metrics if metric in task.metrics) or task.shown
+        shown = tuple(metric for metric in metrics if metric in task.metrics) or default_metrics(group)
         found = differences(group, shown[0], baseline)
         marks = marks_of(group)
         lines = [Line(row, marks[row], found.get(row), published_for(row)) for row in group]

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from crfbench.analysis.statistics import Estimate, estimate
-from crfbench.registry import TASKS, bounds
+from crfbench.registry import TASKS, bounds, shown_metrics
 from crfbench.spec import Runtime, TaskName
 from crfbench.store.records import Record
 
@@ -119,6 +119,17 @@ class Row:
             return None
         records, values = zip(*scored, strict=True)
         return estimate(values, overlap(records)).within(*bounds(metric))
+
+
+def default_metrics(rows: Sequence[Row]) -> tuple[str, ...]:
+    """The metrics to show for rows of one data set. Only a record of two classes has an `auc`."""
+    two_classes = any("auc" in record.metrics for row in rows for record in row.succeeded[:1])
+    return shown_metrics(rows[0].first.task, two_classes)
+
+
+def headline(*rows: Row) -> str:
+    """The metric by which rows of one data set are judged, unless the user names another."""
+    return default_metrics(rows)[0]
 
 
 def overlap(records: Sequence[Record]) -> float:

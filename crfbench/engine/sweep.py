@@ -15,8 +15,8 @@ from crfbench.engine.plan import Study
 from crfbench.engine.runner import Runner
 from crfbench.engine.search import Budget, Search, make_search
 from crfbench.errors import unknown
-from crfbench.problem import Dataset, Split
-from crfbench.registry import TASKS, merit
+from crfbench.problem import Dataset, Graph, Split
+from crfbench.registry import TASKS, merit, shown_metrics
 from crfbench.spec import ModelSpec, Runtime
 from crfbench.store.records import Record, Run, Tuning
 from crfbench.tasks import task_of
@@ -140,11 +140,13 @@ def _arenas(study: Study, budget: Budget, metric: str | None) -> Iterator[_Arena
     known = TASKS[study.data.task].metrics
     if metric not in (None, *known):
         raise unknown(f"{study.data.task} metric", str(metric), known)
+    two_classes = isinstance(study.data, Graph) and len(study.data.classes) == 2
+    metric = metric or shown_metrics(study.data.task, two_classes)[0]
     same_rows: dict[str, list[Split]] = defaultdict(list)
     for split in study.splits:
         same_rows[split.rows.hash].append(split)
     for outer in same_rows.values():
         partitions = task_of(study.data).inner_partitions
         inner = [replace(split, rows=rows) for split in outer for rows in partitions(study.data, split)]
-        contests = [_Contest(make_search(v, budget, outer[0].seed), metric or known[0]) for v in study.models]
+        contests = [_Contest(make_search(v, budget, outer[0].seed), metric) for v in study.models]
         yield _Arena(study.data, outer, inner, contests)

@@ -19,6 +19,7 @@ __all__ = [
     "bounds",
     "merit",
     "model_entry",
+    "shown_metrics",
 ]
 
 TASKS: dict[TaskName, TaskEntry] = {
@@ -33,6 +34,11 @@ _BOUNDS = dict.fromkeys(("log_loss", "rmse"), (0.0, math.inf)) | dict.fromkeys(
     ("r2_macro", "r2_pooled", "r2_non_null"), (-math.inf, 1.0)
 )
 NOMINAL_VALUES = {"coverage_95": 0.95}
+
+
+def shown_metrics(task: TaskName, two_classes: bool) -> tuple[str, ...]:
+    """The metrics of a table, the headline first. Of two classes one is often rare, which accuracy hides."""
+    return ("auc", *TASKS[task].shown) if two_classes else TASKS[task].shown
 
 
 def bounds(metric: str) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from statistics import mode
 from typing import Any
 
 from crfbench.analysis.comparison import marks_of, split_title
-from crfbench.analysis.rows import Row, by_block, make_rows
+from crfbench.analysis.rows import Row, by_block, default_metrics, make_rows
 from crfbench.registry import TASKS
 from crfbench.report.data_rows import row_data
 from crfbench.report.document import Document, Table, score, significant
@@ -38,7 +38,7 @@ def _usual(marks: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 def _table(block: Sequence[Row], metrics: Sequence[str]) -> Table:
     task, marks = TASKS[block[0].first.task], marks_of(block)
-    shown = [metric for metric in metrics if metric in task.metrics] or task.shown
+    shown = [metric for metric in metrics if metric in task.metrics] or default_metrics(block)
     usual = _usual(list(marks.values()))
     own = [
         {key: value for key, value in marks[row].items() if (key, value) not in usual.items()}
