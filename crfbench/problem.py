@@ -130,7 +130,8 @@ class Graph:
 
     @cached_property
     def hash(self) -> str:
-        return hash_arrays(self.features, self.adjacency, self.labels)
+        values = hash_arrays(self.features, self.adjacency, self.labels)
+        return values if self.positive == 1 else hash_json([values, "the first class is positive"])
 
     @property
     def size(self) -> int:
