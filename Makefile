@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs dist
+.PHONY: demo test test-generic docs dist
 
 demo: .venv/ready
 	$(BIN)/crfbench run --suite demo
@@ -12,6 +12,13 @@ test: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# The kernels as an x86-64 processor with no AVX and no fused multiply-add runs them.
+KERNEL_TESTS := gnn/test_arithmetic gnn/test_sparse gcrf/test_numerics gcrf/test_objectives gcrf/test_pairwise \
+	gcrf/test_sparse_solver gcrf/test_joint
+
+test-generic: .venv/ready
+	NUMBA_CPU_NAME=x86-64 NUMBA_CPU_FEATURES= $(BIN)/pytest $(KERNEL_TESTS:%=tests/%.py)
 
 docs: .venv/ready
 	$(BIN)/python docs/refresh.py

@@ -1,7 +1,9 @@
 """Kernels compile once, wherever they are installed, and never outlive their source."""
 
 import os
+import platform
 import stat
+import subprocess
 import sys
 from importlib import import_module, invalidate_caches
 
@@ -75,6 +77,16 @@ def test_signatures_and_closures_share_no_file(fresh, homeless):
         assert [kernels.scaling(2)(3), kernels.scaling(3)(3)] == [6, 9]
     assert was_loaded(kernels.stepped)
     assert len(list(homeless.glob("*/kernels/*"))) == 4
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="It names x86-64 processors")
+def test_each_processor_has_its_own_code(fresh, tmp_path):
+    fresh()
+    for name, features in [("x86-64", ""), ("x86-64", "+sse3"), ("nocona", "+sse3"), ("x86-64", "")]:
+        target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+        program = "from toy.kernels import stepped; stepped(1)"
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=os.environ | target, check=True)
+    assert len(list(tmp_path.glob("kernels/*"))) == 3
 
 
 def test_a_file_cut_short_is_replaced(fresh, homeless):

@@ -93,15 +93,17 @@ def exp(_: Any, vector: Any) -> Any:
         def every(value: float) -> Any:
             return kind([value] * kind.count)
 
-        rounded = times_plus(x, every(1 / math.log(2)), every(_ROUNDER))
-        n, r = builder.fsub(rounded, every(_ROUNDER)), x
+        # n is read from the bits. Subtracting the rounder again would let `reassoc` cancel the rounding.
+        words = ir.VectorType(INT32, kind.count)
+        rounded = builder.bitcast(times_plus(x, every(1 / math.log(2)), every(_ROUNDER)), words)
+        n = builder.sitofp(builder.sub(rounded, builder.bitcast(every(_ROUNDER), words)), kind)
+        r = x
         for part in (_LOG_2_HEAD, math.log(2) - _LOG_2_HEAD):
             r = times_plus(n, every(-part), r)
         series = every(1 / math.factorial(_LAST_TERM))
         for power in reversed(range(_LAST_TERM)):
             series = times_plus(series, r, every(1 / math.factorial(power)))
-        words = ir.VectorType(INT32, kind.count)
-        scale = builder.shl(builder.bitcast(rounded, words), words([_MANTISSA_BITS] * kind.count))
+        scale = builder.shl(rounded, words([_MANTISSA_BITS] * kind.count))
         vanishes = builder.fcmp_ordered("<", x, every(_LEAST_EXPONENT))
         return builder.select(vanishes, kind(None), builder.fmul(series, builder.bitcast(scale, kind)))
 
