@@ -8,12 +8,14 @@ from scipy.special import logit
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from crfbench.baselines.predictor import Predictor
-from crfbench.errors import UserError
+from crfbench.baselines.predictor import Predictor, count_rows
+from crfbench.errors import FitError, UserError
 from crfbench.problem import Dependence
 
 _LEAST_PROBABILITY = 1e-3
 """Trees and neighbours give exact 0 and 1, whose logits would outweigh every other predictor."""
+ROUNDING = 1e-4
+"""How far a probability in single precision may stray."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -41,10 +43,32 @@ class PerOutput(Predictor):
 
     def _scores(self, estimator: Any, features: Any) -> np.ndarray:
         if self.binary and hasattr(estimator, "predict_proba"):
-            return logits_of(estimator.predict_proba(features)[:, 1])
-        if self.binary:
-            return estimator.decision_function(features)
-        return estimator.predict(features)
+            return logits_of(checked_call(estimator, "predict_proba", features, columns=2)[:, 1])
+        method = "decision_function" if self.binary else "predict"
+        return checked_call(estimator, method, features, columns=1)[:, 0]
+
+
+def checked_call(estimator: Any, method: str, features: Any, columns: int) -> np.ndarray:
+    """What a method of the estimator returns for `features`, as (rows, columns)."""
+    return checked(getattr(estimator, method)(features), estimator, method, (count_rows(features), columns))
+
+
+def checked(output: Any, estimator: Any, method: str, shape: tuple[int, int]) -> np.ndarray:
+    """The output of a method, unless it is wrong in a way that broadcasting or clipping would hide."""
+    values = np.asarray(output, dtype=float)
+    source = f"{type(estimator).__name__}.{method}"
+    rows, columns = shape
+    expected = (rows,) if columns == 1 else shape
+    if values.shape not in (expected, shape):
+        raise FitError(f"{source} returned shape {values.shape} for {rows:,} rows. It must be {expected}.")
+    if not np.isfinite(values).all():
+        raise FitError(f"{source} returned values that are not finite.")
+    if method == "predict_proba" and ((values < -ROUNDING) | (values > 1 + ROUNDING)).any():
+        raise FitError(
+            f"{source} returned values from {values.min():.4g} to {values.max():.4g}. "
+            "Probabilities must lie between 0 and 1."
+        )
+    return values.reshape(shape)
 
 
 def seeded(estimator: Any, seed: int) -> Any:

@@ -9,8 +9,9 @@ from scipy.special import softmax
 from sklearn.utils import get_tags
 
 from crfbench import plugins
-from crfbench.baselines.adapter import PerOutput, logits_of, seeded
+from crfbench.baselines.adapter import ROUNDING, PerOutput, checked, checked_call, logits_of, seeded
 from crfbench.baselines.scaling import Scaler
+from crfbench.errors import FitError
 from crfbench.problem import Dependence, Fit, Graph, Matrix, Prediction, Training
 from crfbench.settings import Settings
 
@@ -36,14 +37,16 @@ class Adopted(PerOutput):
         features = _prepared(self.scaler_, features, self.estimator)
         if self.joint_ is None:
             return super()._predict(features)
+        rows, outputs = features.shape[0], int(self.varying_.sum())
         if not self.binary:
-            return self.joint_.predict(features)
+            return checked_call(self.joint_, "predict", features, outputs)
         if not hasattr(self.joint_, "predict_proba"):
-            return self.joint_.decision_function(features)
+            return checked_call(self.joint_, "decision_function", features, outputs)
         chances = self.joint_.predict_proba(features)
-        return logits_of(
-            np.column_stack([each[:, 1] for each in chances]) if isinstance(chances, list) else chances
-        )
+        if isinstance(chances, list):  # of (rows, 2) for each output
+            pairs = [checked(each, self.joint_, "predict_proba", (rows, 2)) for each in chances]
+            chances = np.column_stack([pair[:, 1] for pair in pairs])
+        return logits_of(checked(chances, self.joint_, "predict_proba", (rows, outputs)))
 
 
 class NodeEstimator:
@@ -63,14 +66,21 @@ class NodeEstimator:
     def predict(self, data: Graph, rows: np.ndarray) -> Prediction:
         features = _prepared(self.scaler, data.features[rows], self.estimator)
         probabilities = np.zeros((len(rows), self.classes))
-        if hasattr(self.estimator, "predict_proba"):
-            probabilities[:, self.seen] = self.estimator.predict_proba(features)
-        else:
-            scores = self.estimator.decision_function(features)
-            probabilities[:, self.seen] = softmax(
-                np.c_[0 * scores, scores] if scores.ndim == 1 else scores, axis=1
-            )
+        probabilities[:, self.seen] = self._probabilities_of_seen(features)
         return Prediction(probabilities)
+
+    def _probabilities_of_seen(self, features: Matrix) -> np.ndarray:
+        classes = len(self.seen)
+        if hasattr(self.estimator, "predict_proba"):
+            probabilities = checked_call(self.estimator, "predict_proba", features, classes)
+            if not np.allclose(probabilities.sum(axis=1), 1, atol=ROUNDING):
+                name = type(self.estimator).__name__
+                raise FitError(f"{name}.predict_proba returned rows that do not sum to 1.")
+            return probabilities.clip(0, 1)
+        if classes == 2:
+            logits = checked_call(self.estimator, "decision_function", features, columns=1)
+            return softmax(np.column_stack([np.zeros(len(logits)), logits]), axis=1)
+        return softmax(checked_call(self.estimator, "decision_function", features, classes), axis=1)
 
 
 def _prepared(scaler: Scaler, features: Matrix, estimator: Any) -> Matrix:
