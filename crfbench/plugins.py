@@ -20,7 +20,7 @@ from pathlib import Path
 from types import ModuleType
 
 from crfbench.errors import UserError, unknown
-from crfbench.hashing import hash_bytes
+from crfbench.hashing import hash_bytes, hash_code, hash_json
 
 _GROUP = "crfbench.models"
 
@@ -30,7 +30,7 @@ class Plugin:
     """What another process needs to load the class. A file's text travels with it.
 
     Attributes:
-        digest: a hash of its code, and of the code beside it that it imports.
+        digest: a hash of its code and of the code beside it that it imports, without comments and docstrings.
     """
 
     name: str
@@ -95,8 +95,8 @@ def register(reference: str) -> Plugin:
             file = Path(place).expanduser().resolve()
             if not file.is_file():
                 raise UserError(f"There is no file {place}, which {reference} names.")
-            text, near = decode_source(file.read_bytes()), _local_imports(file, file.parent)
-            digest = hash_bytes(path.read_bytes() for path in near)
+            text = decode_source(file.read_bytes())
+            digest = _hash_files(_local_imports(file, file.parent))
             plugin = Plugin(
                 short_name(reference), f"crfbench_plugin_{file.stem}", attribute, digest, file, text
             )
@@ -105,7 +105,7 @@ def register(reference: str) -> Plugin:
         install(plugin)
     except UserError as error:
         raise UserError(str(error), about=reference) from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UserError(f"Cannot load {reference}: {_explain(error, place)}", about=reference) from error
     return plugin
 
@@ -158,7 +158,11 @@ def _digest(module: ModuleType) -> str:
         return hash_bytes([file.read_bytes(), str(version).encode()])
     root = file.parents[module.__name__.count(".") + (file.stem == "__init__")]
     package = (root / module.__name__.partition(".")[0]).rglob("*.py")
-    return hash_bytes(path.read_bytes() for path in sorted({*_local_imports(file, root), *package}))
+    return _hash_files(sorted({*_local_imports(file, root), *package}))
+
+
+def _hash_files(files: list[Path]) -> str:
+    return hash_json([hash_code(file.read_bytes()) for file in files])
 
 
 def _local_imports(file: Path, root: Path) -> list[Path]:
@@ -179,10 +183,13 @@ def _imported_names(file: Path) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
-def _explain(error: Exception, place: str) -> str:
+def _explain(error: BaseException, place: str) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if Path(frame.filename).name == Path(place).name
     ]
-    return f"{type(error).__name__}: {error}" + (f" (line {frames[-1].lineno})" if frames else "")
+    line = f" (line {frames[-1].lineno})" if frames else ""
+    if isinstance(error, SystemExit):
+        return f"it calls sys.exit as it is imported{line}. Put that under `if __name__ == '__main__':`."
+    return f"{type(error).__name__}: {error}{line}"

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 import crfbench
 from crfbench import plugins
 from crfbench.data.loading import load
-from crfbench.errors import UserError
+from crfbench.errors import FitError, UserError
 from crfbench.spec import DataSpec
 
 NET = """\
@@ -52,6 +52,7 @@ def test_a_network_runs_in_workers_and_reruns_when_it_or_its_import_is_edited(cl
     assert row["metrics"]["accuracy"]["mean"] > 0.5
     assert rows(command, "--force")[0]["metrics"] == row["metrics"]
     for file in ("code/net.py", "code/widths.py"):
+        Path(file).write_text('"""A docstring."""  # A comment.\n' + Path(file).read_text())
         assert "0 jobs to run" in cli(command, "--dry-run").stdout
         Path(file).write_text(Path(file).read_text() + "EDITED = True\n")
         assert "2 jobs to run" in cli(command, "--dry-run").stdout
@@ -92,6 +93,8 @@ def test_a_suites_plugins_start_from_its_folder_and_an_entry_point_gives_a_name(
         ("sbm --model gone.py:Net", "no file gone.py"),
         ("sbm --model code/net.py:Nte", "Did you mean 'Net'"),
         ("sbm --model broken.py:Net", "ZeroDivisionError: division by zero (line 2)"),
+        ("sbm --model script.py:Net", "calls sys.exit as it is imported (line 2)"),
+        ("gcrf-sample --model gcrf --set estimators=script.py:Mine", "calls sys.exit"),
         ("sbm --model collections:Counter", "neither a torch.nn.Module nor"),
         ("sbm --model code/net.py:Net --set hidden=wide", "'wide' for hidden"),
         ("sbm --model sklearn.svm:SVR", "no predict_proba"),
@@ -102,7 +105,75 @@ def test_a_suites_plugins_start_from_its_folder_and_an_entry_point_gives_a_name(
 )
 def test_a_bad_plugin_is_refused_before_any_work(cli, options, cause):
     Path("broken.py").write_text("\n1 / 0\n")
+    Path("script.py").write_text("import sys\nsys.exit(0)\n")
     assert cause in cli(f"run {options}", status=2).stderr
+
+
+FAULTY = """\
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin
+
+class One(BaseEstimator):
+    def fit(self, x, y):
+        return self
+
+    def {method}(self, x):
+        return {output}
+
+class Joint(MultiOutputMixin, One):
+    pass
+"""
+TARGETS = "gcrf-sample:rows=60,outputs=3 --split random"
+NODES = "sbm:nodes=200,classes=2 --seeds 1"
+
+
+@pytest.mark.parametrize(
+    ("options", "method", "output", "reason"),
+    [
+        (f"{TARGETS} --model bad.py:One", "predict", "np.ones(1)", "One.predict returned shape (1,) for 12"),
+        (f"{TARGETS} --model bad.py:One", "predict", "0.5", "shape ()"),
+        (f"{TARGETS} --model bad.py:Joint", "predict", "np.ones(3)", "must be (12, 3)"),
+        (f"{TARGETS} --model bad.py:Joint", "predict", "np.ones((len(x), 1))", "must be (12, 3)"),
+        (f"{TARGETS} --model stack --set estimators=ridge,bad.py:One", "predict", "[1.0]", "shape (1,)"),
+        (
+            f"{TARGETS} --model gcrf --set estimators=ridge,bad.py:One",
+            "predict",
+            "x[:, 0] * np.nan",
+            "finite",
+        ),
+        (f"{LABELS} --model bad.py:One", "predict_proba", "[[0.5, 0.5]]", "shape (1, 2)"),
+        (f"{LABELS} --model bad.py:One", "predict_proba", "[[-2, 3]] * len(x)", "from -2 to 3"),
+        (f"{LABELS} --model bad.py:One", "decision_function", "np.ones(1)", "shape (1,)"),
+        (f"{LABELS} --model bad.py:Joint", "predict_proba", "np.full((len(x), 3), 7)", "between 0 and 1"),
+        (f"{LABELS} --model bad.py:Joint", "predict_proba", "[np.ones((len(x), 2))]", "must be (100, 3)"),
+        (f"{LABELS} --model stack --set estimators=bad.py:One", "predict_proba", "x[:, :2]", "between 0"),
+        (f"{NODES} --model bad.py:One", "predict_proba", "[[0.5, 0.5]]", "shape (1, 2)"),
+        (f"{NODES} --model bad.py:One", "predict_proba", "[[-2, 3]] * len(x)", "between 0 and 1"),
+        (f"{NODES} --model bad.py:One", "predict_proba", "np.ones((len(x), 2))", "do not sum to 1"),
+        (f"{NODES} --model bad.py:One", "decision_function", "np.ones(1)", "shape (1,)"),
+    ],
+)
+def test_an_estimator_with_impossible_output_is_a_failed_run(rows, options, method, output, reason):
+    Path("bad.py").write_text(FAULTY.format(method=method, output=output))
+    (row,) = rows(f"run {options}", status=3)
+    assert (row["runs"], row["metrics"]) == (0, {})
+    assert reason in row["errors"][0]
+
+
+def test_a_network_that_gives_one_row_for_every_node_is_a_failed_run(rows):
+    Path("code/net.py").write_text(NET.removesuffix("\n") + "[:1]\n")
+    (row,) = rows(f"run {GRAPH} --seeds 1 --model code/net.py:Net", status=3)
+    assert "must return logits of shape (200, " in row["errors"][0]
+
+
+def test_an_estimator_given_to_a_gcrf_is_checked_too():
+    class Overconfident(LogisticRegression):
+        def predict_proba(self, features):
+            return 3 * super().predict_proba(features)
+
+    features = np.random.default_rng(0).normal(size=(60, 2))
+    with pytest.raises(FitError, match="between 0 and 1"):
+        crfbench.GCRFClassifier(estimators=[Overconfident()]).fit(features, (features > 0).astype(int))
 
 
 def test_python_gives_what_the_command_gives(rows):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from crfbench.engine.plan import Study
 from crfbench.engine.provenance import code_hash, hardware, library_versions
 from crfbench.engine.references import plugin_names
 from crfbench.errors import UserError
@@ -16,6 +16,9 @@ from crfbench.spec import ModelSpec, Runtime
 from crfbench.store.records import FORMAT, Record, Run, Tuning
 from crfbench.store.scores import ScoreCache
 from crfbench.tasks import task_of
+
+if TYPE_CHECKING:
+    from crfbench.engine.plan import Study
 
 LIBRARIES_BYTES = 400_000_000
 """What a process holds before it is given a job."""
@@ -95,7 +98,7 @@ def jobs_of(data: Dataset, split: Split, runs: Iterable[Run], keeps_curves: bool
     return [job] if TASKS[data.task].shares_work else job.one_by_one()
 
 
-def plan_jobs(studies: Sequence[Study], runtime: Runtime) -> Iterator[Job]:
+def plan_jobs(studies: "Sequence[Study]", runtime: Runtime) -> Iterator[Job]:
     specs = [[spec for variants in study.models for spec in variants.specs()] for study in studies]
     require_few_enough(
         sum(len(study.splits) * len(models) for study, models in zip(studies, specs, strict=True))

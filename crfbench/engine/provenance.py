@@ -3,24 +3,63 @@
 import os
 import platform
 import re
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from crfbench.hashing import hash_bytes
+from crfbench.caches import writable_cache
+from crfbench.errors import UserError
+from crfbench.files import write_atomically
+from crfbench.hashing import hash_bytes, hash_code, hash_json
 from crfbench.registry import TASKS
 from crfbench.spec import TaskName
 
 _PACKAGE = Path(__file__).parent.parent
-_SOURCES_OF_EVERY_TASK = ("jit.py", "metrics.py", "problem.py")
+_DECIDES_NO_RESULT = (
+    "__main__",
+    "analysis",
+    "api",
+    "cli",
+    "engine.executors",
+    "engine.runner",
+    "engine.suites",
+    "engine.timing",
+    "engine.yaml_tree",
+    "report",
+    "spelling",
+    "store.folder",
+)
+"""The modules and packages that only take orders, hand out jobs, or file and show results."""
+
+
+def modules_of(task: TaskName) -> dict[str, Path]:
+    """The code that can change this task's results, by name. A module counts unless it is listed as not."""
+    left_out = tuple(f"{name}." for name in (*_DECIDES_NO_RESULT, *TASKS[task].unused_modules))
+    modules = {}
+    for file in _PACKAGE.rglob("*.py"):
+        parts = file.relative_to(_PACKAGE).with_suffix("").parts
+        name = ".".join(parts)
+        is_importable = all(part.isidentifier() for part in parts)  # An editor's lock file is not.
+        if is_importable and not f"{name}.".startswith(left_out):
+            modules[name] = file
+    return modules
 
 
 @cache
 def code_hash(task: TaskName) -> str:
-    """A hash of the code that fits and scores this task's models, and of no code that only prints."""
-    paths = [_PACKAGE / source for source in (*_SOURCES_OF_EVERY_TASK, *TASKS[task].sources)]
-    files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
-    return hash_bytes(file.read_text("utf-8").encode() for file in files)
+    """A hash of `modules_of(task)`. Parsing them takes half a second, so it is kept until their bytes change."""
+    sources = {name: file.read_bytes() for name, file in modules_of(task).items()}
+    key = hash_json({name: hash_bytes([source]) for name, source in sources.items()})
+    folder = writable_cache()
+    with suppress(OSError):
+        if folder and (kept := (folder / "code" / key).read_text("ascii")):
+            return kept
+    digest = hash_json({name: hash_code(source) for name, source in sources.items()})
+    if folder:
+        with suppress(UserError):  # A full disk only means parsing again.
+            write_atomically(folder / "code" / key, digest)
+    return digest
 
 
 @cache

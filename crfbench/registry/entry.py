@@ -57,8 +57,8 @@ class TaskEntry:
         metrics: every metric, the headline first.
         shown: the metrics of a table, unless the user names others.
         learned_legend: a sentence on each first word of its models' learned values that needs one.
-        sources: the files and folders of the package whose code can change a result.
-        libraries: the distributions whose versions can.
+        unused_modules: the modules and packages that serve only other tasks. An edit to one keeps its records.
+        libraries: the distributions whose versions can change a result.
         seeds: the default number of seeds.
         shares_work: whether the models of one split go in one job.
         plugin_control: the model that a plug-in is compared with.
@@ -69,7 +69,7 @@ class TaskEntry:
     metrics: tuple[str, ...]
     shown: tuple[str, ...]
     learned_legend: Mapping[str, str]
-    sources: tuple[str, ...]
+    unused_modules: tuple[str, ...]
     libraries: tuple[str, ...]
     seeds: int
     shares_work: bool

@@ -114,7 +114,16 @@ MULTILABEL = TaskEntry(
         "correlation": "correlation is that between two labels' errors.",
         "null": "Names that start with null are the classifier's.",
     },
-    sources=("baselines", "gcrf", "limits.py", "tasks/tables.py"),
+    unused_modules=(
+        "baselines.prior",
+        "gnn",
+        "registry.node",
+        "registry.peers",
+        "settings.networks",
+        "settings.peers",
+        "tasks.node",
+        "tasks.node_splits",
+    ),
     libraries=("numba", "numpy", "scikit-learn", "scipy"),
     seeds=1,
     shares_work=True,
@@ -166,6 +175,4 @@ HYBRID = replace(
     ),
     metrics=_HYBRID_METRICS,
     shown=_HYBRID_METRICS,
-    # A null classifier's settings are in no record, so the files that hold its defaults count as code.
-    sources=(*REGRESSION.sources, "registry/tables.py", "settings/tables.py"),
 )
