@@ -14,6 +14,7 @@ from crfbench.data.download import fetch
 from crfbench.data.graphs import undirected
 from crfbench.data.npz import read_npz
 from crfbench.data.own_tables import own_table
+from crfbench.data.positive import with_positive_class
 from crfbench.data.pyg import from_pyg, is_pyg_data, pyg_home, read_pyg
 from crfbench.data.selection import listing, require, select
 from crfbench.data.sources import Sources
@@ -41,7 +42,7 @@ def load(spec: DataSpec, schema: Schema | None = None, objects: Mapping[str, Any
     data = _own(sources, schema) if made is None else _adjusted(made, sources, schema)
     if isinstance(data, Graph):
         sources.refuse(("structure",), f"it joins the targets of a table, and {data.name} is a graph.")
-        data = conformed_graph(data, schema) if schema else data
+        data = conformed_graph(data, schema) if schema else with_positive_class(data, spec.positive)
         if len(data.classes) < 2:
             raise UserError(
                 f"Classification needs two classes, and the labels of {data.name} hold {len(data.classes)}."
