@@ -15,6 +15,7 @@ from crfbench.baselines.scaling import Scaler
 from crfbench.problem import INDEPENDENT, Dependence, Matrix
 
 _HELD_OUT_SHARE = 0.2
+_CERTAIN_LOGIT = 20.0
 _FEW_IN_GROUPS = 0.1
 """Stacking can do without this share of the rows, which costs less than refitting on folds."""
 
@@ -60,7 +61,7 @@ class Predictor(BaseEstimator):
         for train, test in folds:
             copy = clone(self).fit(_safe_indexing(features, train), targets[train], dependence.take(train))
             scores[test] = copy.predict(_safe_indexing(features, test))
-        return scores
+        return _within_reason(scores, targets, self.binary)
 
     def _left_out(self, features: Any, targets: np.ndarray) -> np.ndarray | None:
         """Each training row's scores as if it alone had been left out, where that needs no refit."""
@@ -125,6 +126,19 @@ class Loss:
         # NumPy's tanh is vectorised, and several times faster than SciPy's expit.
         expected = 0.5 + 0.5 * np.tanh(0.5 * scores) if self.binary else scores
         return (expected - self.targets) * self.known / len(scores)
+
+
+def _within_reason(scores: np.ndarray, targets: np.ndarray, binary: bool) -> np.ndarray:
+    """Held-out scores, bounded so that a wild cell in one row cannot decide a stack's weights and intervals.
+
+    The bounds of a value lie beyond the targets of all the rows, so they never cut a trend that came true.
+    """
+    if binary:
+        return scores.clip(-_CERTAIN_LOGIT, _CERTAIN_LOGIT)
+    lowest, highest = np.fmin.reduce(targets), np.fmax.reduce(targets)
+    margin = (highest - lowest) / 2
+    bounded = scores.clip(lowest - margin, highest + margin)
+    return np.where(np.isnan(margin), scores, bounded)
 
 
 def _tied_rows(count: int, dependence: Dependence) -> np.ndarray:

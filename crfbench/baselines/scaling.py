@@ -9,15 +9,22 @@ from sklearn.utils import check_array
 from crfbench.problem import Matrix
 
 _MOSTLY_ZERO = 0.75
-_REACH = 2.0
+_FARTHEST = 1e12
+"""In standard deviations. No real value lies so far out, and its square still fits in float32."""
+_ROUNDING = 16 * np.finfo(float).eps
+
+FEWEST_ROWS = 5
+"""Whatever a fitted predictor keeps exactly of the features is an average of at least this many rows."""
 
 
 class Scaler:
     """Standardises columns, alike for dense and sparse input. A missing value takes its column's mean.
 
     A column that is mostly zero is not centred, and is divided by the typical size of its other values. So
-    sparse features stay sparse, and a rare word is not blown up. A value is held within twice the largest
-    size that training saw, so that one wild cell cannot carry a prediction away.
+    sparse features stay sparse, and a rare word is not blown up. A column that does not vary in training is
+    always 0. The map is linear beyond the training range too, so a model that can extrapolate does.
+
+    The mean and spread of a few values would give those values away, so they are kept only roughly.
     """
 
     def fit(self, features: Any) -> Self:
@@ -32,17 +39,21 @@ class Scaler:
         filled = np.abs(cells) > 0
         known, non_zeros = rows - total(np.isnan(cells)), total(filled)
         centred = known - non_zeros < _MOSTLY_ZERO * rows
-        self.fill = total(np.where(filled, cells, 0)) / np.maximum(known, 1)
-        self.centre = np.where(centred, self.fill, 0)
+        mean = total(np.where(filled, cells, 0)) / np.maximum(known, 1)
+        centre = np.where(centred, mean, 0)
 
-        squares = total(np.where(filled, cells - self.centre[columns], 0) ** 2)
-        squares = squares + (known - non_zeros) * self.centre**2
+        squares = total(np.where(filled, cells - centre[columns], 0) ** 2)
+        squares = squares + (known - non_zeros) * centre**2
         scale = np.sqrt(squares / np.maximum(np.where(centred, known, non_zeros), 1))
         lowest, highest = _extremes(features)
-        useful = (highest > lowest) & (scale > 0)
-        self.scale = np.where(useful, scale, 1)
-        reach = _REACH * np.maximum(highest - self.centre, self.centre - lowest)
-        self.limit = np.where(useful, reach / self.scale, 0)
+        useful = (highest - lowest > _ROUNDING * np.abs(highest)) & (scale > 0)
+        mean, scale = np.where(useful, mean, 0), np.where(useful, scale, 1)
+
+        is_scarce = non_zeros < FEWEST_ROWS
+        self.scale = np.where(is_scarce, 2 ** np.round(np.log2(scale)), scale)
+        self.fill = np.where(is_scarce, self.scale * np.round(mean / self.scale), mean)
+        self.centre = np.where(centred, self.fill, 0)
+        self.limit = np.where(useful, _FARTHEST, 0)
         return self
 
     def transform(self, features: Any) -> Matrix:

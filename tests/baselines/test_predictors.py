@@ -121,10 +121,6 @@ def test_scaling_is_the_same_for_dense_and_sparse_and_keeps_rare_columns_sparse(
     assert not dense[:, 2:4].any()
 
 
-def test_a_wild_feature_is_held_near_the_training_range():
-    assert Scaler().fit(X).transform(np.full((1, 6), 1e300))[0] == pytest.approx(2 * np.abs(X).max(axis=0))
-
-
 def test_calibration_mends_a_timid_predictor_and_never_reverses_one():
     generator = np.random.default_rng(3)
     logits = generator.normal(0, 2, (2000, 3))
