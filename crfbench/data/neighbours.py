@@ -4,6 +4,7 @@ from importlib.metadata import distribution
 
 import numpy as np
 
+from crfbench.data.exact import on_exact_grid
 from crfbench.data.features import filled
 from crfbench.data.graphs import make_graph
 from crfbench.limits import require_memory
@@ -17,29 +18,33 @@ _ROUNDING = 1e-12
 
 
 def nearest_neighbour_edges(features: Matrix, neighbours: int) -> np.ndarray:
-    """(2, rows × neighbours): each row with its nearest others. A tie goes to the earlier row."""
+    """(2, rows × neighbours): each row with its nearest others. A tie goes to the earlier row.
+
+    Distances are exact, so that every machine finds the same ties.
+    """
     count = features.shape[0]
     require_memory(100 * count * neighbours, f"--knn {neighbours}", "Ask for fewer neighbours.")
-    points = features.astype(np.float64)
+    points = on_exact_grid(features.astype(np.float64))
     halves, step = (points * points).sum(axis=1) / 2, max(1, _DISTANCES_AT_ONCE // count)
     others, is_settled = np.empty((count, neighbours), np.int64), np.zeros(count, dtype=bool)
     if isinstance(points, np.ndarray) and count > step and points.shape[1] <= _FEW_DIMENSIONS:
-        others, is_settled = _by_tree(points, neighbours, tolerance=_ROUNDING * halves.max())
-    for start in range(0, count, step):
-        if not is_settled[rows := slice(start, start + step)].all():
-            products = dense(points[rows] @ points.T)
-            distances = np.subtract(halves, products, out=products)  # half the square, less the row's own
-            np.fill_diagonal(distances[:, start:], np.inf)
-            others[rows] = _smallest(distances, neighbours)
+        others, is_settled = _by_tree(points, neighbours)
+    unsettled = np.flatnonzero(~is_settled)
+    for start in range(0, len(unsettled), step):
+        rows = unsettled[start : start + step]
+        products = dense(points[rows] @ points.T)
+        distances = np.subtract(halves, products, out=products)  # half the square, less the row's own
+        distances[np.arange(len(rows)), rows] = np.inf
+        others[rows] = _smallest(distances, neighbours)
     return np.stack([np.repeat(np.arange(count), neighbours), np.sort(others).ravel()])
 
 
-def _by_tree(points: np.ndarray, neighbours: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+def _by_tree(points: np.ndarray, neighbours: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest others, and whether the next is so much further that no tie can change them."""
     from scipy.spatial import KDTree
 
     distances, found = KDTree(points).query(points, neighbours + 2)
-    is_settled = distances[:, -1] ** 2 - distances[:, -2] ** 2 > tolerance
+    is_settled = distances[:, -1] > (1 + _ROUNDING) * distances[:, -2]
     itself_last = np.argsort(found[:, :-1] == np.arange(len(points))[:, None], axis=1, kind="stable")
     return np.take_along_axis(found, itself_last[:, :-1], axis=1), is_settled
 

@@ -1,11 +1,16 @@
-"""Tables of any size, drawn from a Gaussian CRF whose outputs lie on a ring."""
+"""Tables of any size, drawn from a Gaussian CRF whose outputs lie on a ring.
+
+A sample is known by its hash, so all arithmetic here is exact or has a fixed order.
+"""
+
+import math
 
 import numpy as np
 from pydantic import Field
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
-from crfbench.limits import MAX_OUTPUTS, WIDE_OUTPUTS, require_memory
+from crfbench.data.exact import on_exact_grid
+from crfbench.limits import MAX_OUTPUTS, require_memory
 from crfbench.problem import Table, as_structure
 from crfbench.schema import Input, Schema
 from crfbench.spec import Spec, TaskName
@@ -25,7 +30,7 @@ class _Sample(Spec):
     seed: int = Field(0, ge=0)
 
     def generate(self, name: str) -> Table:
-        cells = self.rows * (self.features + 5 * self.outputs) + self.outputs * self.features
+        cells = self.rows * (3 * self.features + 5 * self.outputs) + 3 * self.outputs * self.features
         require_memory(8 * cells, f"Generating {name}")
         generator = np.random.default_rng(self.seed)
         features = generator.standard_normal((self.rows, self.features))
@@ -60,12 +65,9 @@ class _Sample(Spec):
         ring = self._ring()
         precision = 2 * (sparse.diags_array(self.alpha + self.beta * ring.sum(axis=1)) - self.beta * ring)
         weights = generator.normal(0, self.signal / np.sqrt(self.features), (self.features, self.outputs))
-        linear = 2 * self.alpha * features @ weights
+        base = on_exact_grid(weights.T) @ on_exact_grid(features).T
         noise = generator.standard_normal((self.rows, self.outputs))
-        if self.outputs > WIDE_OUTPUTS:
-            return _sparse_draw(precision, linear, noise)
-        covariance = np.linalg.inv(precision.toarray())
-        return linear @ covariance + noise @ np.linalg.cholesky(covariance).T
+        return np.ascontiguousarray(_draw_on_ring(precision, 2 * self.alpha * base, noise.T).T)
 
     def _logits(self, features: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Each is positive with probability σ(z)."""
@@ -93,11 +95,36 @@ class Hybrid(_Sample):
         return "hybrid", np.where(logits < np.quantile(logits, self.nulls), 0.0, values)
 
 
-def _sparse_draw(precision: sparse.csr_array, linear: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The dense draw but for rounding: Q⁻¹·(b + U·noise), with U upper triangular and U·Uᵀ = Q.
+def _draw_on_ring(precision: sparse.csr_array, linear: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Draws from N(Q⁻¹·b, Q⁻¹), as U⁻ᵀ·(U⁻¹·b + noise) with U·Uᵀ = Q. Each array is (outputs, rows)."""
+    diagonal, to_previous, to_first = _factor_ring(precision)
+    values = linear.copy()
+    for i in reversed(range(1, len(values))):
+        values[i] /= diagonal[i]
+        values[i - 1] -= to_previous[i] * values[i]
+        values[0] -= to_first[i] * values[i]
+    values[0] /= diagonal[0]
+    values += noise
+    values[0] /= diagonal[0]
+    for i in range(1, len(values)):
+        values[i] = (values[i] - to_previous[i] * values[i - 1] - to_first[i] * values[0]) / diagonal[i]
+    return values
 
-    A ring is the same reversed, so U is Q's Cholesky factor reversed.
+
+def _factor_ring(precision: sparse.csr_array) -> tuple[list[float], list[float], list[float]]:
+    """The upper triangular U with U·Uᵀ = Q, by Cholesky's method from the last output to the first.
+
+    Its column i holds only U[i, i], U[i − 1, i] and U[0, i]. For i = 1 the last two are one, kept as the last.
     """
-    factors = splu(precision.tocsc(), "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    root = (factors.L @ sparse.diags_array(np.sqrt(factors.U.diagonal()))).tocsr()[::-1, ::-1]
-    return factors.solve((linear + noise @ root.T).T).T
+    diagonal = precision.diagonal().tolist()
+    to_previous = [0.0, 0.0, *precision.diagonal(1)[1:].tolist()]
+    to_first = precision[[0]].toarray()[0].tolist()
+    for i in reversed(range(1, len(diagonal))):
+        diagonal[i] = math.sqrt(diagonal[i])
+        to_previous[i] /= diagonal[i]
+        to_first[i] /= diagonal[i]
+        diagonal[i - 1] -= to_previous[i] * to_previous[i]
+        diagonal[0] -= to_first[i] * to_first[i]
+        to_first[i - 1] -= to_previous[i] * to_first[i]
+    diagonal[0] = math.sqrt(diagonal[0])
+    return diagonal, to_previous, to_first
