@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 UNLABELLED = -1
 NO_TIME = -1
+NO_GROUP = 0
 _INDICES_AT_ONCE = 2**16
 
 
@@ -47,6 +48,28 @@ class Dependence:
 
 
 INDEPENDENT = Dependence()
+
+
+def steps_of(times: np.ndarray) -> np.ndarray:
+    """The rank of each time among the distinct ones, or NO_TIME where it is NaN."""
+    return np.where(np.isnan(times), NO_TIME, np.unique(times, return_inverse=True)[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The rows of a data set that belong together. Each array has an entry for each row, or is None.
+
+    Attributes:
+        together: codes of the groups that a shuffled split keeps on one side.
+        strict: codes of those in which one row gives another away. A split in time, or the user's own, can part
+            them, and then leaves the test rows unscored.
+        strict_keys: where the groups of a column are strict, a hash of its value, or NO_GROUP. A saved model
+            knows its training groups in other data by these.
+    """
+
+    together: np.ndarray | None = None
+    strict: np.ndarray | None = None
+    strict_keys: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +133,8 @@ class Graph:
         notes: what reading it merged, dropped or assumed.
         cautions: what a reader of its scores should know. These go into every record.
         ids: (nodes,) the user's own, as text.
+        groups: the nodes that a split keeps together.
+        held_out: whether the user set the test nodes of `given` aside, in a column.
         featureless: whether the features only number the nodes, and so mean nothing in another graph.
     """
 
@@ -126,6 +151,8 @@ class Graph:
     schema: Schema
     cautions: tuple[str, ...] = ()
     ids: np.ndarray | None = None
+    groups: Groups = Groups()
+    held_out: bool = False
     featureless: bool = False
 
     @cached_property
@@ -150,6 +177,11 @@ class Graph:
         return 1 if self.schema.positive is None else self.classes.index(self.schema.positive)
 
     @property
+    def targets(self) -> np.ndarray:
+        """The labels as a table holds its targets: one column, with NaN for unknown."""
+        return np.where(self.labels == UNLABELLED, np.nan, self.labels)[:, None]
+
+    @property
     def labelled(self) -> np.ndarray:
         return np.flatnonzero(self.labels != UNLABELLED)
 
@@ -168,14 +200,16 @@ class Table:
         features: (rows, features), float64, in the user's units, with NaN where a value is missing.
         targets: (rows, targets), float64, with NaN where a value is unknown. In the hybrid task 0 is null.
         given: the split that comes with the data, if there is one.
-        times: (rows,) ascending seconds, where the rows stand in time order.
-        gap: the rows that a time split leaves out before each test block, unless told otherwise.
+        times: (rows,) numbers in the order of time, with NaN for a row that has none.
+        gap: the distinct times that a time split leaves out before each test block, unless told otherwise.
         structure: (targets, targets), similarities that the user knows, symmetric and not negative.
             Sparse where the table is wide.
         notes: what reading it encoded, dropped or assumed.
         cautions: what a reader of its scores should know. These go into every record.
         ids: (rows,) the user's own, as text.
         held_out: whether the user set the test rows of `given` aside, which makes it the default split.
+        groups: the rows that a split keeps together.
+        time_doubt: where the table seems to have a time but it is unclear which, the message that asks for it.
     """
 
     name: str
@@ -194,6 +228,8 @@ class Table:
     cautions: tuple[str, ...] = ()
     ids: np.ndarray | None = None
     held_out: bool = False
+    groups: Groups = Groups()
+    time_doubt: str = ""
 
     @cached_property
     def hash(self) -> str:
@@ -209,6 +245,12 @@ class Table:
         rows, features = self.features.shape
         outputs = "labels" if self.task == "multilabel" else "targets"
         return f"{rows:,} rows, {features:,} features, {len(self.target_names):,} {outputs}"
+
+    @property
+    def features_without_time(self) -> Matrix:
+        if self.schema.time not in self.feature_names:
+            return self.features
+        return self.features[:, [name != self.schema.time for name in self.feature_names]]
 
     @property
     def labelled(self) -> np.ndarray:

@@ -45,7 +45,7 @@ def read_highway(folder: Path, name: str) -> Table:
         Relation(str(path), (Column("time", "date"), *map(Column, names)), values),
         name,
         [column for column in names if column.startswith("('brlabels'")],
-        ignore=[column for column in names if column.startswith("('labels'")],
+        ignore=["time", *(column for column in names if column.startswith("('labels'"))],
         time="time",
     )
     note = (

@@ -7,11 +7,12 @@ import numpy as np
 from crfbench.data.audit import audited_graph
 from crfbench.data.features import choose_inputs, encode, recode, require_sound, twins
 from crfbench.data.graphs import make_graph, validating
+from crfbench.data.groups import find_groups, group_keys
 from crfbench.data.neighbours import nearest_neighbour_edges, on_one_scale
 from crfbench.data.node_ids import joined_nodes
 from crfbench.data.pairs import Pairs
 from crfbench.data.relation import Relation, are_truths, meaning
-from crfbench.data.roles import Roles, assign, split_parts
+from crfbench.data.roles import Roles, assign, is_none, split_parts, with_group
 from crfbench.data.selection import find, listing
 from crfbench.data.sources import Sources
 from crfbench.data.tables import require_rows
@@ -31,9 +32,13 @@ def own_graph(sources: Sources, relation: Relation, schema: Schema | None) -> Gr
         taken = {*roles.targets, *(column.name for column in (schema.inputs if schema else ()))}
         id, pairs = joined_nodes(relation, sources.sheet("edges", raw=True), roles, taken)
         roles = replace(roles, id=id)
+    asked = sources.spec.group
+    if asked or schema or not pairs:  # An edge list says by itself which nodes belong together.
+        roles = with_group(roles, relation, asked, schema)
     schema, notes = (schema, []) if schema else _inferred(relation, roles)
     knn = None if pairs else sources.spec.knn or schema.knn
-    schema = schema.model_copy(update={"id": roles.best_id, "missing": sources.spec.missing, "knn": knn})
+    columns = {"id": roles.best_id, "group": roles.group, "missing": sources.spec.missing, "knn": knn}
+    schema = schema.model_copy(update=columns)
 
     features, unseen = encode(relation, schema.inputs)
     pairs = pairs or _nearest(relation, features, knn or 0, is_new)
@@ -47,9 +52,17 @@ def own_graph(sources: Sources, relation: Relation, schema: Schema | None) -> Gr
     )
     graph = replace(
         graph,
+        held_out=bool(roles.split),
         ids=relation.text(schema.id) if schema.id else None,
         notes=(*notes, *unseen, *pairs.notes, *(() if knn else graph.notes)),
     )
+    if (knn or roles.group) and not is_none(asked, relation):
+        # Under --knn a copy of a node is its nearest neighbour, and would hand it its class.
+        keys = group_keys(relation, roles.group) if roles.group else None
+        groups, remarks = find_groups(
+            graph.features, graph.targets, keys, roles.group, asked=bool(asked) or is_new
+        )
+        graph = replace(graph, groups=groups, notes=(*graph.notes, *([] if is_new else remarks)))
     return graph if is_new else audited_graph(graph)
 
 

@@ -1,13 +1,14 @@
-"""The columns that are not features: targets, ids, the time and the split."""
+"""The columns that are not features: targets, ids, the groups and the split."""
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from crfbench.data.arff import meka_labels, mulan_labels
+from crfbench.data.groups import repeating_id
 from crfbench.data.relation import Relation
 from crfbench.data.selection import find, listing, require, select
 from crfbench.data.sources import Sources
@@ -16,9 +17,6 @@ from crfbench.schema import Schema
 
 _ID = re.compile(r"id|(node|row)[ _.-]?id|node|index", re.IGNORECASE)
 _KEY = re.compile(r"(?i:.+[ _.-]id|id[ _.-].+|u?uid|index|level_0|unnamed: 0(\.\d+)?)|.*[a-z]I[dD]")
-_STAMP = re.compile(r"date|date[ _]?time|(.+[ _])?time[ _]?stamp|unix[ _]?time", re.IGNORECASE)
-_PERHAPS_TIME = re.compile(r"t|ts|time|when|epoch|step|day|week|month|year", re.IGNORECASE)
-_NEARLY_SORTED = 0.95
 _SHORTEST_COUNT = 20
 _EXACT_BELOW = 2**53  # Longer ids can differ and still be one float.
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
@@ -31,6 +29,7 @@ class Roles:
     Attributes:
         keys: the columns that only tell rows apart, the best id first.
         id: the one that the user, the model or its own name says is the id.
+        group: the one whose equal values keep rows together.
     """
 
     targets: list[str]
@@ -38,6 +37,7 @@ class Roles:
     keys: list[str]
     id: str | None
     split: str | None
+    group: str | None = None
 
     @property
     def best_id(self) -> str | None:
@@ -45,11 +45,13 @@ class Roles:
 
     @property
     def taken(self) -> set[str]:
-        return {*self.targets, *self.ignored, *self.keys, *filter(None, (self.id, self.split))}
+        return {*self.targets, *self.ignored, *self.keys, *filter(None, (self.id, self.split, self.group))}
 
     def notes(self, relation: Relation) -> Iterator[str]:
         if id := self.best_id:
-            repeats = not is_key(relation, id) and len(set(relation.text(id))) < len(relation)
+            repeats = (
+                id != self.group and not is_key(relation, id) and len(set(relation.text(id))) < len(relation)
+            )
             yield f"Id: '{id}'" + (", with repeats that a split may put on both sides." if repeats else ".")
         if others := [name for name in self.keys if name != id]:
             yield f"Dropped as ids or row numbers: {listing(others)}."
@@ -73,6 +75,22 @@ def assign(sources: Sources, relation: Relation, schema: Schema | None) -> Roles
     id = optional_column(relation, "--id", spec.id, targets)
     id = id or (schema and schema.id and find(schema.id, relation.places)) or _named_id(relation, taken)
     return Roles(targets, ignored, _identifiers(relation, taken), id, _split_column(relation, taken))
+
+
+def is_none(option: str | None, relation: Relation) -> bool:
+    """Whether --time or --group is switched off, and does not name a column that is called none."""
+    return option is not None and option.lower() == "none" and option not in relation.places
+
+
+def with_group(roles: Roles, relation: Relation, asked: str | None, schema: Schema | None) -> Roles:
+    """The group is the column that the user names, or else the model's, or else a repeating id."""
+    if is_none(asked, relation):
+        return roles
+    if asked:
+        return replace(roles, group=optional_column(relation, "--group", asked, roles.targets))
+    if schema:
+        return replace(roles, group=schema.group and find(schema.group, relation.places))
+    return replace(roles, group=repeating_id(relation, roles.id, roles.targets))
 
 
 def optional_column(
@@ -143,26 +161,6 @@ def _counts_rows(relation: Relation, name: str) -> bool:
     values = relation.numbers(name)
     is_long = len(values) >= _SHORTEST_COUNT and relation.column(name).kind == "numeric"
     return is_long and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-
-
-def clock(relation: Relation, taken: Collection[str]) -> tuple[str | None, list[str]]:
-    """The first column of timestamps in whose order the rows stand, or else notes on any that come close."""
-    notes = []
-    for column in relation.columns:
-        name, is_number = column.name, column.kind == "numeric"
-        is_stamp = column.kind == "date" or (is_number and _STAMP.fullmatch(name))
-        if name in taken or not (is_stamp or (is_number and _PERHAPS_TIME.fullmatch(name))):
-            continue
-        values = relation.numbers(name)
-        if not (steps := np.diff(values[~np.isnan(values)])).any():
-            continue
-        if (steps >= 0).all() and len(steps) + 1 == len(relation):
-            if is_stamp:
-                return name, []
-            notes.append(f"The rows are sorted by '{name}'. To split them by time, give --time {name}.")
-        elif is_stamp and ((steps >= 0).mean() > _NEARLY_SORTED or (steps <= 0).all()):
-            notes.append(f"Rows would be split by time if '{name}' were complete and sorted, oldest first.")
-    return None, notes
 
 
 def _split_column(relation: Relation, taken: Collection[str]) -> str | None:

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from crfbench.data.features import as_numbers, choose_inputs, encode, joined_rows
+from crfbench.data.positive import positive_class, require_known_positives
 from crfbench.data.relation import TRUTH_WORDS, Relation, are_truths, as_number, meaning
-from crfbench.data.selection import find, find_all, require
+from crfbench.data.selection import find_all, require
+from crfbench.data.times import has_time, read_times
 from crfbench.errors import UserError
 from crfbench.limits import MAX_OUTPUTS, require_memory, require_within
 from crfbench.problem import Table
@@ -25,17 +27,18 @@ def make_table(
     *,
     ignore: Collection[str] = (),
     time: str | None = None,
+    positive: Collection[str] = (),
 ) -> Table:
     """The task is multilabel if every known target is 0 or 1, and else regression.
 
-    Columns keep the file's order. `time` names the column of timestamps, which is not a feature.
+    Columns keep the file's order. `time` names the column of times, and `positive` the classes that count as 1.
     """
     chosen = {require(target, relation.places, relation.source) for target in targets}
     if not chosen:
         raise UserError(f"Nothing says which columns of {relation.source} to predict. Give --target.")
     require_within(MAX_OUTPUTS, len(chosen), "targets", relation.source, "Choose fewer with --target.")
     require_rows(relation)
-    inputs, notes = choose_inputs(relation, {*chosen, *ignore, *([time] if time else [])})
+    inputs, notes = choose_inputs(relation, {*chosen, *ignore})
     if not inputs:
         raise UserError(f"{relation.source} has no numeric, nominal or date column left as a feature.")
     outputs = sorted(chosen, key=relation.places.__getitem__)
@@ -44,7 +47,7 @@ def make_table(
         width=sum(len(column.features) for column in inputs),
         inputs=inputs,
         targets=tuple(outputs),
-        words={target: pair for target in outputs if (pair := _words(relation, target))},
+        words=_label_words(relation, outputs, positive),
         time=time,
     )
     table = replace(read_table(relation, name, schema), notes=tuple(notes))
@@ -58,11 +61,7 @@ def read_table(relation: Relation, name: str, schema: Schema) -> Table:
     require_memory(8 * len(relation) * len(schema.targets), f"Reading the targets of {relation.source}")
     columns = zip(schema.targets, find_all(schema.targets, relation.places), strict=True)
     targets = joined_rows([_target(relation, target, name, schema)[:, None] for target, name in columns])
-    times = None
-    if time := schema.time and find(schema.time, relation.places):
-        times = as_numbers(
-            relation, time, "a number or a date such as 2024-01-31 to serve as the time."
-        ).copy()
+    times = read_times(relation, schema.time) if schema.time and has_time(relation, schema.time) else None
     return Table(
         name,
         schema.task,
@@ -95,8 +94,36 @@ def _not_binary(values: np.ndarray) -> np.ndarray:
     return ~np.isnan(values) & (values != 0) & (values != 1)
 
 
-def _words(relation: Relation, name: str) -> tuple[str, str] | None:
-    """A label's words for false and true. Of two that are neither, such as `ham` and `spam`, the later is true."""
+def _label_words(
+    relation: Relation, targets: Sequence[str], asked: Collection[str]
+) -> dict[str, tuple[str, str]]:
+    """For each label that is not simply 0 and 1, the words for its negative and its positive class."""
+    words = {}
+    classes: list[str] = []
+    for target in targets:
+        pair = _two_words(relation, target)
+        if pair is None and asked and not _not_binary(relation.numbers(target)).any():
+            pair = "0", "1"
+        if pair is None:
+            continue
+        classes += pair
+        values = _as_labels(relation, target, pair)
+        counts = [int((values == code).sum()) for code in (0, 1)]
+        words[target] = pair if positive_class(pair, counts, asked) == 1 else (pair[1], pair[0])
+    require_known_positives(asked, list(dict.fromkeys(classes)), relation.source)
+    return {target: pair for target, pair in words.items() if pair != ("0", "1")}
+
+
+def _as_labels(relation: Relation, name: str, words: tuple[str, str]) -> np.ndarray:
+    """0 for the first of the `words` and 1 for the second. Truths count in any spelling, even if they are reversed."""
+    expected = f"'{words[0]}' or '{words[1]}'."
+    if meaning(words[0]) == 1 and are_truths(words):
+        return 1 - as_numbers(relation, name, expected)
+    return as_numbers(relation, name, expected, words)
+
+
+def _two_words(relation: Relation, name: str) -> tuple[str, str] | None:
+    """A label's words for false and true, or two others, such as `ham` and `spam`, in sorted order."""
     levels = relation.column(name).levels
     words = [level for level in levels if as_number(level) is None]
     if words and are_truths(levels):
@@ -113,12 +140,11 @@ def _target(relation: Relation, target: str, name: str | None, schema: Schema) -
     """`name` is the relation's column for the schema's `target`, if it has one."""
     if name is None:
         return np.full(len(relation), np.nan)
-    column, words = relation.column(name), schema.words.get(target, ())
+    column, words = relation.column(name), schema.words.get(target)
     if column.kind == "date":
         raise UserError(f"The target '{name}' of {relation.source} holds dates, and must be {_A_TARGET}")
     usual = f"{_A_TARGET} {_CLASSES}" if len(schema.targets) == 1 else _A_TARGET
-    expected = f"'{words[0]}' or '{words[1]}'." if words else usual
-    values = as_numbers(relation, name, expected, words)
+    values = _as_labels(relation, name, words) if words else as_numbers(relation, name, usual)
     if schema.task == "multilabel" and (wrong := _not_binary(values)).any():
         raise relation.refusal(name, int(wrong.argmax()), "and was a label of 0 and 1 in training.")
     return values

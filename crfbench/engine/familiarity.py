@@ -1,40 +1,21 @@
-"""What a saved model keeps of its training rows, to tell how other rows stand to them."""
+"""The range of a saved model's training rows, to tell when other rows lie far outside it."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from crfbench.data.copies import row_digests
 from crfbench.data.selection import listing
 from crfbench.problem import Dataset, Matrix, Table, dense
 
-_DISTINCT = 0.95
 
-
-def remember(data: Dataset, train: np.ndarray) -> dict[str, np.ndarray]:
-    """Each column's range and each row's hash. Where rows recur by chance, a match would prove nothing.
-
-    Of a graph, only whether its edges have weights.
-    """
+def remember_ranges(data: Dataset, train: np.ndarray) -> dict[str, np.ndarray]:
+    """Each column's range. Of a graph, only whether its edges have weights."""
     if not isinstance(data, Table):
         return {"weighted": np.array([_is_weighted(data)])}
-    digests = np.unique(row_digests(data, train))
-    (low, high), (least, most) = _range(data.features[train]), _range(data.targets[train])
-    return {
-        "low": low,
-        "high": high,
-        "target_low": least,
-        "target_high": most,
-        "digests": digests if len(digests) >= _DISTINCT * len(train) else digests[:0],
-    }
-
-
-def trained_rows(data: Dataset, memory: dict[str, np.ndarray]) -> np.ndarray:
-    """The rows whose features and targets are those of a training row."""
-    if not isinstance(data, Table):
-        return np.empty(0, int)
-    return data.labelled[np.isin(row_digests(data, data.labelled), memory["digests"])]
+    low, high = _range(data.features[train])
+    least, most = _range(data.targets[train])
+    return {"low": low, "high": high, "target_low": least, "target_high": most}
 
 
 def beyond_training(data: Dataset, memory: dict[str, np.ndarray]) -> tuple[str, ...]:

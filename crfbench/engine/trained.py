@@ -1,6 +1,7 @@
 """One fit that outlives its process: trained, saved, opened again, scored and asked to predict."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from crfbench import plugins
 from crfbench.data.loading import load
 from crfbench.data.paths import anchored
 from crfbench.engine.execute import fit_each, scored
-from crfbench.engine.familiarity import beyond_training, remember, trained_rows
+from crfbench.engine.familiarity import beyond_training, remember_ranges
 from crfbench.engine.jobs import Job
 from crfbench.engine.probe import answer_probe, answers_agree, make_probe
+from crfbench.engine.training_rows import is_complete, remember_rows, rows_of_training_groups, training_rows
 from crfbench.errors import UserError
-from crfbench.problem import INDEPENDENT, Dataset, Graph, Partition, Prediction, hash_arrays
+from crfbench.problem import Dataset, Dependence, Graph, Partition, Prediction, hash_arrays, steps_of
 from crfbench.registry import model_entry
 from crfbench.spec import DataSpec
 from crfbench.store import models
@@ -41,7 +43,9 @@ def train_and_save(job: Job, source: DataSpec, path: Path) -> Record:
         portable=getattr(model, "portable", True) and not (isinstance(data, Graph) and data.featureless),
         plugins={plugin.name: plugin.digest for plugin in job.plugins},
     )
-    context = {part: getattr(rows, part).astype(np.int64) for part in _PARTS} | remember(data, rows.train)
+    context = {part: getattr(rows, part).astype(np.int64) for part in _PARTS}
+    context["labelled"] = data.labelled.astype(np.int64)
+    context |= remember_ranges(data, rows.train) | remember_rows(data, rows.visible)
     if hasattr(model, "to_arrays"):
         archive = models.Archive(manifest, context, weights=model.to_arrays())
     else:
@@ -61,7 +65,8 @@ class Trained:
 
     Attributes:
         roles: the model's own split if this is the data that it learned from, and else None.
-        seen: in other data, the rows that it learned from all the same.
+        seen: the rows that it learned from, and copies of them.
+        unscored: the rows that `eval` leaves out, beside those with no label.
     """
 
     model: Any
@@ -70,6 +75,7 @@ class Trained:
     data: Dataset
     roles: Partition | None
     seen: np.ndarray
+    unscored: np.ndarray
     notes: tuple[str, ...]
 
     @classmethod
@@ -101,10 +107,12 @@ class Trained:
                 + (" and its plug-in." if manifest.plugins else ".")
             )
         roles = Partition(*(context[part] for part in _PARTS)) if familiar else None
-        seen = np.empty(0, int) if familiar else trained_rows(data, context)
-        copies = [f"{len(seen):,} of these rows are training rows, and are not scored."] if len(seen) else []
-        notes = (*data.notes, *copies, *beyond_training(data, context))
-        return cls(model, manifest.record, spec, data, roles, seen, notes)
+        if not familiar:
+            context = _completed(context, manifest)
+        seen = training_rows(data, context)
+        unscored, left_out = _unscored(data, manifest.record, context, seen, familiar)
+        notes = (*data.notes, *left_out, *beyond_training(data, context))
+        return cls(model, manifest.record, spec, data, roles, seen, unscored, notes)
 
     def predict(self, rows: np.ndarray) -> Prediction:
         with threadpool_limits(self.record.threads):
@@ -122,21 +130,28 @@ class Trained:
             return given(self.data.targets[rows])
 
     def scored_rows(self) -> np.ndarray:
-        """Its own test rows if the data is its own, and else every labelled row that it did not learn from."""
-        unseen = np.setdiff1d(self.data.labelled, self.seen)
-        rows = unseen if self.roles is None else np.intersect1d(self.roles.test, unseen)
-        if not len(rows):
-            all_seen = len(self.seen) > 0 if self.roles is None else len(self.roles.test) == 0
-            reason = "The model learned from every row of" if all_seen else "There is no labelled test row in"
-            raise UserError(
-                f"{reason} {self.data.name}, so there is nothing to score. Name other, labelled data."
-            )
-        return rows
+        """The labelled rows that are a fair test. In its own data, its test rows and those labelled since."""
+        rows = np.setdiff1d(self.data.labelled, self.unscored)
+        if len(rows):
+            return rows
+        if len(self.data.labelled) and np.isin(self.data.labelled, self.seen).all():
+            reason = "The model learned from every labelled row of"
+        else:
+            reason = "There is no labelled test row in"
+        raise UserError(
+            f"{reason} {self.data.name}, so there is nothing to score. Name other, labelled data."
+        )
+
+    def _dependence(self) -> Dependence:
+        data = self.data
+        if isinstance(data, Graph) or data.times is None:
+            return Dependence(data.groups.together)
+        return Dependence(steps=steps_of(data.times))
 
     def evaluate(self) -> Record:
         rows = self.scored_rows()
         with threadpool_limits(self.record.threads):
-            outcome = scored(self.model, self.data, rows, INDEPENDENT)
+            outcome = scored(self.model, self.data, rows, self._dependence())
         outcome["seconds"] = self.record.seconds | outcome["seconds"]
         outcome |= {
             "data_hash": self.data.hash,
@@ -144,6 +159,7 @@ class Trained:
             "source": "eval",
         }
         if self.roles is None:
+            outcome |= {"notes": list(self.data.cautions)}
             outcome |= {"dataset": self.data.name, "split": "all", "split_options": {}, "fold": None}
         return self.record.changed(**outcome)
 
@@ -151,12 +167,51 @@ class Trained:
         roles = np.full(
             self.data.features.shape[0], "new" if self.roles is None else "unlabelled", dtype=object
         )
-        roles[self.seen] = "train"
-        if self.roles is not None:
+        if self.roles is None:
+            roles[self.seen] = "train"
+        else:
             roles[self.data.labelled] = "unused"
             for part in _PARTS:
                 roles[getattr(self.roles, part)] = part
         return roles
+
+
+def _completed(context: dict[str, np.ndarray], manifest: models.Manifest) -> dict[str, np.ndarray]:
+    """An older model's memory of its training rows is made again from its data, if that still lies unchanged."""
+    if is_complete(context):
+        return context
+    with suppress(UserError):
+        data = load(manifest.data, manifest.columns)
+        if _inputs_hash(data) == manifest.inputs_hash:
+            return context | remember_rows(data, np.union1d(context["train"], context["validation"]))
+    return context
+
+
+def _unscored(
+    data: Dataset, record: Record, context: dict[str, np.ndarray], seen: np.ndarray, familiar: bool
+) -> tuple[np.ndarray, list[str]]:
+    """The rows that would not be a fair test, with notes on those that a user might expect to be scored."""
+    every_row, notes = np.arange(data.features.shape[0]), []
+    of_known_groups = np.setdiff1d(rows_of_training_groups(data, context), seen)
+    unscored = np.union1d(seen, of_known_groups)
+    if familiar:
+        # Its own test rows are fair, and so may be those that have been labelled since.
+        labelled_then = context.get("labelled", every_row)
+        unscored = np.setdiff1d(np.union1d(unscored, labelled_then), context["test"])
+        if labelled_since := len(np.setdiff1d(data.labelled, np.union1d(unscored, context["test"]))):
+            notes.append(f"Rows that have been labelled since training: {labelled_since:,}.")
+    else:
+        if len(seen):
+            notes.append(f"{len(seen):,} of these rows are training rows, and are not scored.")
+        if len(of_known_groups):
+            notes.append(
+                f"{len(of_known_groups):,} more share their '{data.schema.group}' with a training row, and are not "
+                "scored. If the same ids mean something else here, give --group none."
+            )
+    was_split_otherwise = familiar and record.split in ("kfold", "random", "time")
+    if data.held_out and not was_split_otherwise:
+        unscored = np.union1d(unscored, np.setdiff1d(every_row, data.given[0].test))
+    return unscored, notes
 
 
 def _inputs_hash(data: Dataset) -> str:

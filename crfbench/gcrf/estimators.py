@@ -32,7 +32,8 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
             built-in ones. An estimator is cloned for each output. By default, all four built-in ones.
         graphs: Names of the graphs to learn from the training rows. By default, those of the benchmark.
         structure: (N, N) known similarities of the outputs, which join the learned graphs with their own β.
-        cv: The number of folds whose held-out predictions α and β are learned on.
+        cv: The folds whose held-out predictions α and β are learned on: their number, a scikit-learn splitter,
+            or `(train, test)` pairs of row numbers. Given a number, copies of a row stay in one fold.
         gap: For rows in time order: the folds are expanding windows, with this many rows before each left out.
         random_state: Seeds the folds, and every estimator that has no seed of its own.
         smoothing: The share of the graphs' pull on the mean that is applied; 1 is the published GCRF.
@@ -47,11 +48,11 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
     _: KW_ONLY
     smoothing: float | None = None
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
-        """`y` is (M, N) or (M,), with NaN for an unknown target."""
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """`y` is (M, N) or (M,), with NaN for an unknown target. Rows with equal `groups` stay in one fold."""
         targets = as_targets("y", self._targets(y), binary=False)
         self.output_shape_ = targets.shape[1:]
-        return self._fit(X, targets.reshape(len(targets), -1))
+        return self._fit(X, y, targets.reshape(len(targets), -1), groups)
 
     def predict(self, X: Any, return_std: bool = False, *, known: ArrayLike | None = None) -> Any:
         """The means, or with `return_std` the means and standard deviations, in the units of `y`.
@@ -116,13 +117,17 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
     factors: int | None = None
     shrinkage: float | None = None
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
-        """`y` is (M, N) of 0, 1 and NaN for unknown; or (M,) of two classes, which is one label."""
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """`y` is (M, N) of 0, 1 and NaN for unknown; or (M,) of two classes, which is one label.
+
+        Rows with equal `groups` stay in one fold.
+        """
         given = self._targets(y)
         self.multilabel_ = given.ndim == 2
         if self.multilabel_:
             labels = as_targets("y", given, binary=True)
-            self.classes_ = np.arange(labels.shape[1])
+            # As in scikit-learn's forests. One array of two entries would pass for a single binary target.
+            self.classes_: Any = [np.array([0, 1]) for _ in labels.T]
             self.label_type_ = given.dtype
         else:
             check_classification_targets(given)
@@ -133,7 +138,7 @@ class GCRFClassifier(ClassifierMixin, StackedEstimator):
                 )
             labels = codes[:, None].astype(float)
         require_affordable(self.method, labels.shape[1])
-        return self._fit(X, labels)
+        return self._fit(X, y, labels, groups)
 
     def predict_proba(self, X: Any, *, known: ArrayLike | None = None) -> np.ndarray:
         """(M, N), the probability of each label; or for a 1-D `y`, of each of `classes_`.

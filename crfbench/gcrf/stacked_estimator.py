@@ -14,16 +14,15 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crfbench.baselines.adapter import PerOutput, named_estimators
-from crfbench.baselines.folds import inner_folds
 from crfbench.baselines.named import make_predictor
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError, unknown
 from crfbench.gcrf.arrays import as_floats, as_targets
+from crfbench.gcrf.estimator_folds import estimator_folds
 from crfbench.gcrf.frames import ordered_known, ordered_structure
 from crfbench.gcrf.graphs import learn_graphs
 from crfbench.gcrf.stacking import Stack, checked_structure
 from crfbench.limits import why_not_learned
-from crfbench.problem import Dependence
 from crfbench.registry import ModelEntry
 from crfbench.settings.tables import LabelPredictor, TargetPredictor
 
@@ -39,7 +38,7 @@ class StackedEstimator(BaseEstimator):
     _: KW_ONLY
     graphs: Sequence[str] | None = None
     structure: ArrayLike | None = None
-    cv: int = 3
+    cv: Any = 3
     gap: int | None = None
     random_state: Any = 0
 
@@ -75,19 +74,16 @@ class StackedEstimator(BaseEstimator):
             return {}
         return {name: estimator for name, estimator in named.items() if not isinstance(estimator, str)}
 
-    def _fit(self, X: Any, targets: np.ndarray) -> Self:
+    def _fit(self, X: Any, y: Any, targets: np.ndarray, groups: ArrayLike | None) -> Self:
         entry = self._entry()
         given = {key: getattr(self, key, None) for key in _SETTINGS if key in entry.settings.model_fields}
         changes = {key: value for key, value in given.items() if value is not None}
         settings: Any = entry.settings.parse({**entry.defaults, **changes}, type(self).__name__)
-        if not isinstance(self.cv, Integral) or self.cv < 2:
-            raise UserError(f"cv must be a number of folds, at least 2, not {self.cv!r}.")
-        if self.gap is not None and (not isinstance(self.gap, Integral) or self.gap < 0):
-            raise UserError(f"gap must be a number of rows, or None to shuffle them, not {self.gap!r}.")
-        if self.gap is not None and self.gap >= len(targets) - 1:
-            raise UserError(f"gap={self.gap} leaves no row of {len(targets):,} to learn from before a fold.")
         X, binary, seed = self._features(X, reset=True), is_classifier(self), self._seed()
         check_consistent_length(X, targets)
+        folds, dependence = estimator_folds(
+            X, y, targets, groups, cv=self.cv, gap=self.gap, seed=seed, stratify=binary
+        )
         structure = checked_structure(ordered_structure(self.structure, self.output_names_), targets.shape[1])
         reason = why_not_learned(targets.shape[1], bool(structure))
         if reason and settings.graphs and (self.graphs is not None or not structure):
@@ -98,8 +94,6 @@ class StackedEstimator(BaseEstimator):
         self.predictors_: dict[str, Predictor] = {
             name: _predictor(each, settings, context) for name, each in named.items()
         }
-        dependence = Dependence() if self.gap is None else Dependence(None, np.arange(len(targets)), self.gap)
-        folds = inner_folds(targets, self.cv, seed, stratify=binary, dependence=dependence)
         held_out = [
             each.fit(X, targets, dependence).held_out(X, targets, folds, dependence)
             for each in self.predictors_.values()

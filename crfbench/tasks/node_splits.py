@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from crfbench.baselines.folds import Fold, without_seen_groups
 from crfbench.errors import UserError
-from crfbench.problem import Graph, Partition, Split
+from crfbench.problem import Dependence, Graph, Partition, Split
 from crfbench.spec import SplitSpec
+from crfbench.tasks.table_splits import on_unscored
 
 _TRAIN_FRACTION = 0.6
 _VALIDATION_NODES = 500
@@ -18,9 +20,12 @@ def splits(data: Graph, spec: SplitSpec, seeds: Sequence[int]) -> list[Split]:
         raise UserError(f"A graph has no '{name}' split. Use public, full or random.")
     if spec.folds is not None or spec.gap is not None:
         raise UserError(f"--folds and --gap are for tables, and {data.name} is a graph.")
+    together = Dependence(data.groups.together)
     if name == "random":
         size = spec.train_size or _TRAIN_FRACTION
-        made = [Split(name, _draw(data, size, seed), seed, options={"train_size": size}) for seed in seeds]
+        made = [
+            Split(name, _draw(data, size, seed), seed, None, {"train_size": size}, together) for seed in seeds
+        ]
     elif spec.train_size is not None:
         raise UserError(f"--train-size goes with --split random, not {name}.")
     elif name == "all":
@@ -29,7 +34,9 @@ def splits(data: Graph, spec: SplitSpec, seeds: Sequence[int]) -> list[Split]:
         raise UserError(f"{data.name} has no split of its own, which '{name}' needs. Use --split random.")
     else:
         given = [_train_on_the_rest(data, rows) if name == "full" else rows for rows in data.given]
-        made = [Split(name, given[seed % len(given)], seed) for seed in seeds]
+        fair = [_without_seen_groups(data, rows) for rows in given]
+        notes = on_unscored(len(given[0].test) - len(fair[0].test), data.schema.group)
+        made = [Split(name, fair[seed % len(fair)], seed, None, {}, together, notes) for seed in seeds]
     for split in made:
         for part, size in split.rows.sizes.items():
             if not size:
@@ -48,7 +55,23 @@ def _train_on_the_rest(data: Graph, rows: Partition) -> Partition:
     return Partition(train, rows.validation, rows.test)
 
 
+def _without_seen_groups(data: Graph, rows: Partition) -> Partition:
+    fair = without_seen_groups(Fold(rows.visible, rows.test), data.groups.strict)
+    return Partition(rows.train, rows.validation, fair.test)
+
+
 def _draw(data: Graph, size: float, seed: int) -> Partition:
+    """The first labelled node of each group is drawn, and the others follow it."""
+    groups, labelled = data.groups.together, data.labelled
+    if groups is None:
+        return _draw_nodes(data, size, seed)
+    first_nodes = labelled[np.unique(groups[labelled], return_index=True)[1]]
+    drawn = _draw_nodes(data.revealing(first_nodes), size, seed)
+    parts = drawn.train, drawn.validation, drawn.test
+    return Partition(*(labelled[np.isin(groups[labelled], groups[part])] for part in parts))
+
+
+def _draw_nodes(data: Graph, size: float, seed: int) -> Partition:
     """Train on a fraction or a count of each class, and halve the rest of it for validation and test.
 
     With a count, validation takes about 500 nodes at most, as the public splits do.

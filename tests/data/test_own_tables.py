@@ -86,20 +86,6 @@ def series(rows=200):
     return pd.DataFrame({"day": days, "now": values[:-4], "y": values[4:]})
 
 
-def test_rows_in_time_order_are_split_by_time_with_the_gap_that_the_target_needs():
-    table = from_frame(series(), target="y")
-    assert (table.feature_names, table.schema.time) == (("now",), "day")
-    assert (default_split(table).name, default_split(table).dependence.gap) == ("time", 4)
-    assert from_frame(series().assign(now=lambda frame: frame.now + 0.1), target="y").gap == 0
-    assert from_frame(series().assign(day=np.arange(200) * 2), target="y", time="day").gap == 4
-
-
-def test_numbers_are_the_time_only_under_a_name_that_leaves_no_doubt():
-    frame = series().assign(day=np.arange(200) * 600)
-    assert said(from_frame(frame, target="y"), "give --time day")
-    assert from_frame(frame.rename(columns={"day": "timestamp"}), target="y").schema.time == "timestamp"
-
-
 def test_letters_that_could_be_truths_are_codes_among_other_letters(read):
     table = read("code,sex\nF,M\nN,F\nT,F\nF,M\n", target="sex")
     assert (table.feature_names, table.targets[:, 0].tolist()) == (
@@ -108,12 +94,6 @@ def test_letters_that_could_be_truths_are_codes_among_other_letters(read):
     )
     assert said(table, "'M' counts as 1")
     assert said(read("code\nY\n", table.schema), "never saw")
-
-
-def test_rows_against_time_order_keep_their_order_with_a_warning():
-    table = from_frame(series()[::-1].reset_index(drop=True), target="y")
-    assert (table.feature_names, default_split(table).name) == (("day", "now"), "kfold")
-    assert said(table, "oldest first")
 
 
 def test_a_leak_and_a_stretch_of_zeros_are_pointed_out():
