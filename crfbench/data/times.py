@@ -91,7 +91,7 @@ def _may_be_time(relation: Relation, name: str) -> bool:
     is_named_so = any(pattern.fullmatch(name) for pattern in (_DATE_NAME, _DATED_NAME, _STEP_NAME))
     if not (relation.column(name).kind == "date" or is_named_so or name.lower() in _CALENDAR):
         return False
-    return not _BIRTH.search(name) and 2 * len(_known(relation, name)) >= len(relation)
+    return not _BIRTH.search(name) and 2 * len(_known(relation, name)) > len(relation)
 
 
 def _known(relation: Relation, name: str) -> np.ndarray:

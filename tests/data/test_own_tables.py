@@ -92,7 +92,7 @@ def test_letters_that_could_be_truths_are_codes_among_other_letters(read):
         ("code=F", "code=N", "code=T"),
         [1, 0, 0, 1],
     )
-    assert said(table, "'M' counts as 1")
+    assert said(table, "the positive class is 'M'")
     assert said(read("code\nY\n", table.schema), "never saw")
 
 

@@ -93,7 +93,8 @@ def test_quotes_within_quotes_reach_the_features(fixtures):
 
 
 def test_the_highway_file_is_the_named_data_set_with_its_splits(real_data):
-    own = load(DataSpec(source=str(real_data / "highway-adasevci" / "df_slobodno.csv"), **HIGHWAY))
+    spec = DataSpec(source=str(real_data / "highway-adasevci" / "df_slobodno.csv"), **HIGHWAY)
+    own = load(spec.model_copy(update={"ignore": (*spec.ignore, "first:1")}))
     named = load(DataSpec(source="highway-adasevci"))
     ours, theirs = (
         [
