@@ -10,16 +10,18 @@ class Input(Spec):
 
     A number (true and false count as 1 and 0) or a date (seconds since 1970) is one feature. A nominal
     column gives a feature of 0 and 1 for each of its `levels`; with just two, only for the second.
+    The empty level stands for a missing value. Where there is no such level, one is imputed.
     """
 
     name: str
     kind: Literal["number", "date", "nominal"] = "number"
     levels: tuple[str, ...] = ()
+    unit: str = ""
 
     @property
     def features(self) -> tuple[str, ...]:
         if len(self.levels) > 2:
-            return tuple(f"{self.name}={level}" for level in self.levels)
+            return tuple(f"{self.name}={level or '?'}" for level in self.levels)
         return (self.name,)
 
 
@@ -36,6 +38,8 @@ class Schema(Spec):
         group: the column whose equal values keep rows together.
         positive: of a graph's two classes, the one to detect. None means the second.
         missing: the values that mean "missing", besides the usual ones.
+        encoding: of text files that are not UTF-8.
+        distances: whether a column of distances gives the edges their weights.
         knn: the neighbours of each row, where the graph was built from the features.
     """
 
@@ -50,6 +54,8 @@ class Schema(Spec):
     group: str | None = None
     positive: str | None = None
     missing: tuple[str, ...] = ()
+    encoding: str | None = None
+    distances: bool = False
     knn: int | None = None
 
     @property

@@ -23,6 +23,7 @@ SPARSE_BELOW = 0.1
 """Features are stored by their share of non-zeros, so that every form of one file gives the same table."""
 
 _CACHED_VALUES = 1 << 17
+_MEND_A_FEATURE = "Mend it, name it with --missing, or give the column to --ignore or --nominal."
 
 
 def choose_inputs(relation: Relation, taken: Collection[str]) -> tuple[tuple[Input, ...], list[str]]:
@@ -31,13 +32,13 @@ def choose_inputs(relation: Relation, taken: Collection[str]) -> tuple[tuple[Inp
     for column in relation.columns:
         if column.name in taken:
             continue
-        require_sound(relation, column.name, "Mend it, name it with --missing, or --ignore the column.")
+        require_sound(relation, column.name, _MEND_A_FEATURE)
         if column.name in relation.empty:
             noted["Dropped as empty"].append(column.name)
         elif column.kind == "string":
             noted["Dropped as free text"].append(column.name)
         else:
-            inputs.append(_input(column))
+            inputs.append(_input(relation, column))
             if inputs[-1].kind != "number":
                 noted["Read as nominal" if column.levels else "Read as dates, in seconds"].append(column.name)
     notes = [f"{what}: {listing(names)}." for what, names in noted.items()]
@@ -45,12 +46,13 @@ def choose_inputs(relation: Relation, taken: Collection[str]) -> tuple[tuple[Inp
     return tuple(inputs), notes + [note for column in nominal for note in twins(column.name, column.levels)]
 
 
-def _input(column: Column) -> Input:
+def _input(relation: Relation, column: Column) -> Input:
     if column.kind == "date":
         return Input(name=column.name, kind="date")
     if not column.levels or are_truths(column.levels):
-        return Input(name=column.name)
-    return Input(name=column.name, kind="nominal", levels=column.levels)
+        return Input(name=column.name, unit=column.unit)
+    has_gaps = "" not in column.levels and np.isnan(relation.numbers(column.name)).any()
+    return Input(name=column.name, kind="nominal", levels=(*column.levels, "") if has_gaps else column.levels)
 
 
 def twins(name: str, levels: Sequence[str]) -> list[str]:
@@ -77,10 +79,11 @@ def as_numbers(relation: Relation, name: str, expected: str, words: Sequence[str
     if not levels:
         return values
     meanings = [words.index(level) if level in words else meaning(level) for level in levels]
-    numbers = np.array([*meanings, None], dtype=float)[np.nan_to_num(values, nan=-1).astype(int)]
-    if (wrong := np.isnan(numbers) & ~np.isnan(values)).any():
+    codes = np.nan_to_num(values, nan=-1).astype(int)
+    is_unread = [number is None and level != "NA" for number, level in zip(meanings, levels, strict=True)]
+    if (wrong := np.array([*is_unread, False])[codes]).any():
         raise relation.refusal(name, int(wrong.argmax()), f"and must be {expected}")
-    return numbers
+    return np.array([*meanings, None], dtype=float)[codes]
 
 
 def recode(relation: Relation, name: str, levels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
@@ -89,9 +92,14 @@ def recode(relation: Relation, name: str, levels: Sequence[str]) -> tuple[np.nda
     by_text = {level: place for place, level in enumerate(levels)}
     value = meaning if are_truths(levels) else as_number
     by_value = {value(level): place for level, place in by_text.items()} | {None: -1}
+    gap = by_text.get("", -1)
+    by_text.setdefault("NA", gap)
     places = [by_text.get(level, by_value.get(value(level), -1)) for level in found]
-    unseen = [level for level, place in zip(found, places, strict=True) if place < 0]
-    return np.array([*places, -1])[codes], unseen
+    unseen = [level for level, place in zip(found, places, strict=True) if place < 0 and level != "NA"]
+    recoded = np.array([*places, gap])[codes]
+    if "NA" in levels:  # These rows alone may not show that it is a code.
+        recoded[relation.text(name) == "NA"] = by_text["NA"]
+    return recoded, unseen
 
 
 def encode(relation: Relation, inputs: Sequence[Input]) -> tuple[Matrix, list[str]]:
@@ -121,7 +129,8 @@ def _present(relation: Relation, inputs: Sequence[Input]) -> list[str]:
     ):
         if name is None:
             raise UserError(f"{relation.source} has no column '{column.name}', which the model needs.")
-        if name in relation.empty and len(relation) > 1:  # In a single row it is one missing value.
+        may_be_empty = len(relation) == 1 or "" in column.levels or "NA" in column.levels
+        if name in relation.empty and not may_be_empty:
             raise UserError(f"The column '{name}' of {relation.source} is empty, and the model needs it.")
         names.append(name)
     return names
@@ -131,7 +140,9 @@ def _is_ready(wanted: Input, column: Column) -> bool:
     """Whether the stored values are the feature already."""
     if wanted.kind == "nominal" or column.fault or (wanted.kind == "date") != (column.kind == "date"):
         return False
-    return all(meaning(level) == code for code, level in enumerate(column.levels))
+    return column.unit == wanted.unit and all(
+        meaning(level) == code for code, level in enumerate(column.levels)
+    )
 
 
 def _slices(relation: Relation, places: list[int]) -> Iterator[Matrix]:
@@ -152,10 +163,15 @@ def _converted(relation: Relation, name: str, wanted: Input) -> tuple[Matrix, li
             require_memory(32 * count * gaps, f"Encoding '{name}'", "Leave it out with --ignore.")
         return _one_hot(count)[codes], unseen
     require_sound(relation, name)
-    if "date" in (wanted.kind, relation.column(name).kind) and name not in relation.empty:
+    column = relation.column(name)
+    if wanted.kind == "number" and column.kind == "date":  # A number can look like the date 20240131.
+        return _converted(relation.with_nominal([name]), name, wanted)
+    is_bare = not column.unit and wanted.unit != "%"  # A share may be out of 1 or out of 100.
+    if name not in relation.empty and (wanted.kind == "date" or not (column.unit == wanted.unit or is_bare)):
         first = int(np.isnan(relation.numbers(name)).argmin())
-        raise relation.refusal(name, first, f"and was a {wanted.kind} in training.")
-    return as_numbers(relation, name, "a number, as it was in training.")[:, None], []
+        unit = f" in the unit '{wanted.unit}'" if wanted.unit else " with no unit" if column.unit else ""
+        raise relation.refusal(name, first, f"and was a {wanted.kind}{unit} in training.")
+    return as_numbers(relation, name, "a number: the column was a number in training.")[:, None], []
 
 
 @cache

@@ -37,7 +37,7 @@ def load(spec: DataSpec, schema: Schema | None = None, objects: Mapping[str, Any
         if spec.task not in (None, schema.task):
             raise UserError(f"The model is for the {schema.task} task, not for {spec.task}.")
         spec = spec.model_copy(update={"missing": tuple(dict.fromkeys(schema.missing + spec.missing))})
-    sources = Sources(spec, objects or {})
+    sources = Sources(spec, objects or {}, schema)
     made = _ready_made(sources)
     data = _own(sources, schema) if made is None else _adjusted(made, sources, schema)
     if isinstance(data, Graph):
@@ -52,11 +52,9 @@ def load(spec: DataSpec, schema: Schema | None = None, objects: Mapping[str, Any
     return replace(data, name=spec.name) if spec.name else data
 
 
-def read_columns(
-    spec: DataSpec, names: Sequence[str], objects: Mapping[str, Any] | None = None
-) -> dict[str, np.ndarray]:
+def read_columns(spec: DataSpec, names: Sequence[str], schema: Schema | None = None) -> dict[str, np.ndarray]:
     """Columns, named as for --ignore, as the user wrote them. They line up with the rows of `load(spec)`."""
-    sources = Sources(spec, objects or {})
+    sources = Sources(spec, {}, schema)
     if isinstance(made := _ready_made(sources), Graph):
         raise UserError(f"{made.name} has no named columns to keep.")
     if made is not None:
@@ -77,7 +75,7 @@ def locate(spec: DataSpec) -> Path | None:
         case Named(download=str(download)):
             return fetch(download)
         case None if spec.family == "pyg":
-            read_pyg(spec.source)
+            read_pyg(spec.source, bool(spec.trust))
             return pyg_home() if pyg_home().exists() else None
         case None:
             return existing_file(spec.source)
@@ -87,6 +85,8 @@ def locate(spec: DataSpec) -> Path | None:
 def _ready_made(sources: Sources) -> Dataset | None:
     """The data set, unless it is a user's table, whose columns have yet to be given their roles."""
     source = sources.spec.source
+    if sources.spec.trust and sources.spec.family != "pyg":
+        raise UserError("--trust does not apply: only a pyg: data set is unpickled unchecked.")
     if (held := sources.objects.get("source")) is not None:
         return from_pyg(held, source) if is_pyg_data(held) else None
     name, options = sources.spec.family, source.partition(":")[2]
@@ -100,7 +100,7 @@ def _ready_made(sources: Sources) -> Dataset | None:
         case Named(reader=reader, download=str(download)):
             return resolve_name(reader)(fetch(download), name)
         case None if name == "pyg":
-            return read_pyg(source)
+            return read_pyg(source, bool(sources.spec.trust))
     path = existing_file(source)
     return read_npz(path, sources.name) if path.suffix.lower() == ".npz" else None
 
@@ -116,7 +116,8 @@ def _generate(name: str, entry: Generated, options: str) -> Dataset:
 
 def _adjusted(data: Dataset, sources: Sources, schema: Schema | None) -> Dataset:
     spec = sources.spec
-    options = ["target", "id", "edges", "knn", "test"]
+    options = ["target", "id", "edges", "knn", "test", "nominal", "header", "sheet"]
+    options += [] if sources.has("structure") else ["encoding"]
     options += [key for key in ("time", "group") if getattr(spec, key) != "none"]
     options += [] if schema and schema.missing else ["missing"]
     sources.refuse(options, f"it is for a table of your own, and {data.name} comes ready-made.")
@@ -140,6 +141,7 @@ def _own(sources: Sources, schema: Schema | None) -> Dataset:
         sources.refuse(("knn",), "the edges are given already.")
     elif not has_graph and not (schema and schema.knn):
         raise UserError("The node task needs a graph. Give --edges FILE, or --knn 10 to join similar rows.")
+    sources.refuse_what_fits_no_file()
     data: Dataset
     if task == "node":
         from crfbench.data.own_graphs import own_graph
@@ -148,7 +150,8 @@ def _own(sources: Sources, schema: Schema | None) -> Dataset:
         data = own_graph(sources, relation := sources.relation("source"), schema)
     else:
         data = own_table(sources, relation := sources.relation("source"), schema)
-    return replace(data, notes=(*relation.notes, *data.notes))
+    reading = {"encoding": sources.encoding, "distances": schema is None or schema.distances}
+    return replace(data, schema=data.schema.model_copy(update=reading), notes=(*relation.notes, *data.notes))
 
 
 def _structured(table: Table, sources: Sources) -> Table:

@@ -1,13 +1,12 @@
 """Which column of a table of nodes an edge list refers to."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from crfbench.data.pairs import Pairs, Stranger, join
+from crfbench.data.pairs import NearMiss, Pairs, UnknownNode, join
 from crfbench.data.relation import Relation
 from crfbench.data.roles import Roles, is_key
 from crfbench.data.selection import listing
@@ -22,19 +21,18 @@ def joined_nodes(
 
     Only in a table with nothing like an id do the edges count the rows.
     """
-    fits = _fitting(relation, edges, taken)
-    if not roles.id and (found := dict(fits)):
-        if len(found) > 1:
-            raise UserError(f"The edges match each of {listing(list(found))}. Choose one with --id.")
-        return found.popitem()
+    if not roles.id and (fits := _fitting(relation, edges, taken)):
+        if len(fits) > 1:
+            raise UserError(f"The edges match each of {listing(list(fits))}. Choose one with --id.")
+        return fits.popitem()
     if not (id := roles.best_id):
         what = f"a row of {relation.source}, counted from 0, and no column matches every edge. Give --id"
         pairs = join(edges, [str(row) for row in range(len(relation))], what)
         return None, replace(pairs, notes=("The edges count the rows from 0.", *pairs.notes))
     try:
         return id, join(edges, _node_names(relation, id), f"in the column '{id}' of {relation.source}")
-    except Stranger as error:
-        for name, _ in fits:
+    except UnknownNode as error:
+        for name in _fitting(relation, edges, {*taken, id}):
             raise UserError(
                 f"{error} The column that matches the edges is '{name}': give --id {name}."
             ) from None
@@ -54,8 +52,15 @@ def _node_names(relation: Relation, id: str) -> np.ndarray:
     return names
 
 
-def _fitting(relation: Relation, sheet: Sheet, taken: Collection[str]) -> Iterator[tuple[str, Pairs]]:
+def _fitting(relation: Relation, sheet: Sheet, taken: Collection[str]) -> dict[str, Pairs]:
+    """The columns that the edges name. If there is none, one that they nearly name is the error."""
+    fits, near_miss = {}, None
     for name in relation.names:
         if name not in taken and is_key(relation, name):
-            with suppress(Stranger):
-                yield name, join(sheet, relation.text(name), "")
+            try:
+                fits[name] = join(sheet, relation.text(name), f"in the column '{name}' of {relation.source}")
+            except UnknownNode as error:
+                near_miss = error if isinstance(error, NearMiss) else near_miss
+    if near_miss and not fits:
+        raise near_miss
+    return {name: pairs for name, pairs in fits.items() if pairs.named}

@@ -27,7 +27,7 @@ def is_pyg_data(value: Any) -> bool:
     return type(value).__module__.startswith("torch_geometric") or hasattr(type(value), "edge_index")
 
 
-def read_pyg(source: str) -> Graph:
+def read_pyg(source: str, trust: bool) -> Graph:
     """`pyg:Class` or `pyg:Class/name`. PyG downloads the data, keeps it and unpickles it in its own way."""
     from torch_geometric import datasets
 
@@ -43,6 +43,10 @@ def read_pyg(source: str) -> Graph:
         raise UserError(f"PyG's {kind} needs a name. Give pyg:{kind}/NAME.")
     arguments = {"name": name} if name else {}
     if "root" in takes:
+        if not trust:
+            raise UserError(
+                f"PyG unpickles the files of {source}, which can run any code. To allow it, give --trust."
+            )
         arguments["root"] = str(pyg_home() / kind)
     try:
         with redirect_stdout(sys.stderr):

@@ -17,6 +17,9 @@ from crfbench.problem import Matrix, dense
 
 Kind = Literal["numeric", "nominal", "string", "date"]
 
+MISSING = ("NA", "", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null")
+"""The words that stand for no value. The first is a value in a column of codes like it."""
+
 TRUTH_WORDS = (("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y"))
 _TRUTH = {word: float(truth) for pair in TRUTH_WORDS for truth, word in enumerate(pair)}
 
@@ -36,6 +39,7 @@ class Column:
     kind: Kind = "numeric"
     levels: tuple[str, ...] = ()
     fault: Fault | None = None
+    unit: str = ""
 
 
 def row_number(row: int) -> str:
@@ -110,6 +114,15 @@ class Relation:
         if levels:
             return tuple(levels[int(code)] for code in distinct), codes
         return tuple(word.removesuffix(".0") for word in self.text(name)[known[first]]), codes
+
+    def with_nominal(self, names: Iterable[str]) -> Self:
+        """The same relation with these columns as categories, whatever they hold."""
+        columns, values = list(self.columns), dense(self.values).copy(order="F")
+        for name in names:
+            levels, codes = self.categories(name)
+            columns[self.places[name]] = Column(name, "nominal", levels)
+            values[:, self.places[name]] = np.where(codes < 0, np.nan, codes)
+        return replace(self, columns=tuple(columns), values=values)
 
     def refusal(self, name: str, row: int, why: str) -> UserError:
         """The error for one cell. `why` follows a comma."""

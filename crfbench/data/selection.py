@@ -38,7 +38,9 @@ def select(patterns: Iterable[str], names: Sequence[str], source: str) -> list[s
     chosen: list[str] = []
     known = dict.fromkeys(names)
     for pattern in patterns:
-        if found := _matches(pattern, known, source):
+        if (end := _END.fullmatch(pattern)) and not 0 < int(end[2]) <= len(names):
+            raise UserError(f"{source} has {len(names):,} columns, so '{pattern}' cannot be taken from it.")
+        if found := matches(pattern, known):
             chosen += found
         elif "," in pattern.strip(", "):
             chosen += select(filter(None, map(str.strip, pattern.split(","))), names, source)
@@ -53,13 +55,12 @@ def listing(names: Sequence[str]) -> str:
     return shown + (f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else "")
 
 
-def _matches(pattern: str, names: Collection[str], source: str) -> list[str]:
+def matches(pattern: str, names: Collection[str]) -> list[str]:
     if (exact := find(pattern, names)) is not None:
         return [exact]
     ordered = list(names)
     if end := _END.fullmatch(pattern):
-        if not 0 < (count := int(end[2])) <= len(names):
-            raise UserError(f"{source} has {len(names):,} columns, so '{pattern}' cannot be taken from it.")
+        count = int(end[2])
         return ordered[:count] if end[1] == "first" else ordered[-count:]
     for fold in (str, str.casefold):
         if found := [name for name in names if fnmatchcase(fold(name), fold(tidy(pattern)))]:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,25 +27,27 @@ def reading(path: Path | str, form: str) -> Iterator[None]:
         raise UserError(f"{path} is damaged, or is not {form}: {str(error)[:200].rstrip('.')}.") from error
 
 
-def read_utf8(path: Path) -> bytes:
-    """The file's text as UTF-8 with no byte order mark, unpacked if its name ends in `.gz`."""
+def read_utf8(path: Path, encoding: str | None = None) -> bytes:
+    """The file's text as UTF-8 with no byte order mark. `encoding` is for a file that is not UTF-8 already."""
     with reading(path, "text packed by gzip"):
         require_room(path.stat().st_size, path, _GROWTH)
         content = _unpacked(path) if path.suffix.lower() == ".gz" else path.read_bytes()
-    try:
-        if not content.isascii():
-            content.decode()
-    except UnicodeDecodeError:
+    if not _is_utf8(content):
         from charset_normalizer import from_bytes
 
-        if (text := from_bytes(content).best()) is None:
-            raise UserError(f"{path} is not text in any known encoding. Save it as UTF-8.") from None
+        # With no threshold, text is never turned down for looking odd, as a column of single letters does.
+        text = from_bytes(content, cp_isolation=["utf_16", encoding or "cp1252"], threshold=math.inf).best()
+        if text is None:
+            tried = encoding or "Windows-1252"
+            raise UserError(f"{path} is not text in UTF-8, UTF-16 or {tried}. Name its --encoding.")
         content = str(text).encode()
     return content.removeprefix(codecs.BOM_UTF8)
 
 
-def read_text(path: Path) -> str:
-    return read_utf8(path).decode()
+def _is_utf8(content: bytes) -> bool:
+    """Zero bytes are valid, but they come from a wider encoding."""
+    is_valid = content.isascii() or content.decode(errors="ignore").encode() == content
+    return is_valid and b"\0" not in content[:100]
 
 
 def _unpacked(path: Path) -> bytes:

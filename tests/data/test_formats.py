@@ -81,12 +81,18 @@ WRITERS = {
 
 def assert_holds(table, frame):
     levels = sorted(frame.word.dropna().unique())
-    words = [(frame.word == level).astype(float).where(frame.word.notna()) for level in levels]
+    words = [*(frame.word == level for level in levels), frame.word.isna()]
     seconds = (frame.day - pd.Timestamp(0)).dt.total_seconds()
     expected = np.column_stack([frame.real, frame["count"], *words, frame.flag, seconds])
     np.testing.assert_allclose(dense(table.features), expected, rtol=1e-14)  # A workbook keeps 16 digits.
     np.testing.assert_array_equal(table.targets, frame[["y1", "y2"]])
-    assert table.feature_names == ("real", "count", *(f"word={level}" for level in levels), "flag", "day")
+    assert table.feature_names == (
+        "real",
+        "count",
+        *(f"word={level}" for level in [*levels, "?"]),
+        "flag",
+        "day",
+    )
     assert table.ids.tolist() == frame.id.tolist()
 
 
@@ -193,7 +199,6 @@ def test_other_columns_settle_what_a_mark_means(read):
         ('x,y\n"1,234",0\n7,1\n', "'1,234' in line 2 .* decimals or for thousands"),
         ('x,y\n"-1,234",0\n7,1\n', "'-1,234' in line 2 .* decimals or for thousands"),
         ("x,y\n1.5,0\n\n2.5,1\nabout 3,1\n", "'about 3' in line 5 .* --missing"),
-        ("x,y\n$1.50,0\n$2.25,1\n$3,1\n", r"'\$1.50' in line 2"),
         ("x,y\n1.5,0\ninf,1\n", "'inf' in line 3 .* not finite"),
         ("x,y\n1,0\n2,1\n3\n", "line 4: There are 2 columns, and this row has 1"),
         ('y,x,z\n0,1,a\n1,2,b\n0,3,"c\n1,4,d\n', "line 4: A quote is out of place"),

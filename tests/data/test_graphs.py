@@ -44,7 +44,10 @@ def test_both_npz_layouts_give_the_same_graph(tmp_path):
     graph = from_arrays(tmp_path, EDGE_LIST)
     assert graph.adjacency.toarray().tolist() == [[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]]
     assert (graph.labels.tolist(), graph.classes) == ([1, 0, 1, -1], ("3", "7"))
-    assert len(graph.notes) == 2
+    assert graph.notes[:2] == (
+        "1 repeated or reversed edges merged.",
+        "1 self-loops or edges of weight 0 dropped.",
+    )
     turned = EDGE_LIST | {
         "edges": np.transpose(EDGE_LIST["edges"]),
         "node_labels": [[7.0], [3.0], [7.0], [np.nan]],

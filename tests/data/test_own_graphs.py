@@ -31,12 +31,6 @@ def test_spellings_of_one_edge_list(read, edges):
     np.testing.assert_array_equal(graph.features[:, 0], [1, np.nan, 3, 4])
 
 
-@pytest.mark.parametrize("layout", [{}, {"index": False}, {"index": False, "header": False}])
-def test_an_adjacency_matrix_is_not_read_as_pairs(read, layout):
-    with pytest.raises(UserError, match="is a matrix"):
-        read("x,y\n0.5,1\n0.5,-1\n2,1\n3,1\n", target="y", edges=pd.DataFrame(PATH).to_csv(**layout))
-
-
 def test_the_edges_choose_the_id_or_count_the_rows(read):
     graph = read("x,paper,y\n0.5,31,1\n0.5,5,-1\n2,12,1\n3,4,1\n", target="y", edges="31,5\n5,12\n")
     assert (graph.schema.id, graph.schema.features, graph.classes) == ("paper", ("x",), ("-1", "1"))
@@ -145,7 +139,7 @@ def test_pyg_data_sets_by_name(real_data, tmp_path, monkeypatch):
     cora = load(DataSpec(source="cora"))
     shutil.copytree(real_data / "cora", tmp_path / "pyg" / "Planetoid" / "Cora" / "raw")
     monkeypatch.setenv("CRFBENCH_DATA", str(tmp_path))
-    graph = load(DataSpec(source="pyg:Planetoid/Cora"))
+    graph = load(DataSpec(source="pyg:Planetoid/Cora", trust=True))
     assert (graph.hash, graph.given[0].hash) == (cora.hash, cora.given[0].hash)
     for source, message in [
         ("pyg:Planetiod/Cora", "Did you mean 'Planetoid'"),

@@ -29,11 +29,11 @@ MIXED = parse_arff(
 def test_columns_are_encoded_by_what_they_mean():
     table = make_table(MIXED, "mixed", ["busy", "late"])
     assert (table.task, table.target_names) == ("multilabel", ("late", "busy"))
-    assert table.feature_names == ("sky=sun", "sky=rain", "sky=fog", "wet", "size")
+    assert table.feature_names == ("sky=sun", "sky=rain", "sky=fog", "sky=?", "wet", "size")
     nan = np.nan
     np.testing.assert_array_equal(table.targets, [[1, 0], [0, nan], [nan, 1]])
     np.testing.assert_array_equal(
-        table.features, [[0, 0, 1, 1, 2.5], [nan, nan, nan, 0, nan], [1, 0, 0, nan, 4]]
+        table.features, [[0, 0, 1, 0, 1, 2.5], [0, 0, 0, 1, 0, nan], [1, 0, 0, 0, nan, 4]]
     )
     assert "Dropped as free text: 'note'." in table.notes
     assert make_table(MIXED, "mixed", ["size", "late"]).task == "regression"

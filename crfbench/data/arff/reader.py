@@ -12,7 +12,7 @@ from scipy import sparse
 from crfbench.data.arff.attributes import Attribute, declare
 from crfbench.data.arff.tokens import Malformed, excerpt, tokens, unquoted
 from crfbench.data.relation import Relation
-from crfbench.data.text import read_text
+from crfbench.data.text import read_utf8
 from crfbench.errors import UserError
 from crfbench.problem import Matrix
 
@@ -20,8 +20,8 @@ _MISSING = re.compile(r"\?(?<![^,\s]\?)(?=\s*(?:,|$))")
 _NAN = "+nAn"  # NumPy reads this as a number, and no file spells a level so.
 
 
-def read_arff(path: Path) -> Relation:
-    return parse_arff(read_text(path), str(path))
+def read_arff(path: Path, encoding: str | None = None) -> Relation:
+    return parse_arff(read_utf8(path, encoding).decode(), str(path))
 
 
 def parse_arff(text: str, source: str) -> Relation:

@@ -1,6 +1,7 @@
 """From cells to typed columns. A column that cannot be read is no error until something needs it."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crfbench.data.relation import Column, Fault, Kind, Relation, as_number, tidy
+from crfbench.data.relation import MISSING, Column, Fault, Kind, Relation, are_truths, as_number, tidy
 from crfbench.data.sheets import dates, numbers
 from crfbench.data.sheets.sheet import Sheet, as_text, is_ascii, is_text, matching
 from crfbench.errors import UserError
@@ -18,7 +19,8 @@ _FEW_LEVELS = 20
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_DRESSED_NUMBER = r"^-?([$€£] ?-?[\d.,]+|[\d.,]+ ?[%$€£-]|\([$€£]?[\d.,]+\))$"
+_LEADING_ZERO = r"^0\d+$"
+_CODE, _CODE_LIKE_NA = r"^[A-Z]{2,5}$", r"^([A-Z]{2}|APAC|EMEA)$"
 
 _Typed = tuple[Column, np.ndarray]
 
@@ -30,8 +32,8 @@ def typed(sheet: Sheet, missing: Sequence[str] = ()) -> Relation:
     require_memory(16 * rows * width, f"Reading {sheet.source}")
     _refuse_totals(sheet)
     values, columns = np.empty((rows, width), order="F"), []
-    gaps = pa.array([*numbers.MISSING, *missing], pa.large_string())
-    stand_ins = numbers.readings(gaps[len(numbers.MISSING) :])[sheet.decimal or "."]
+    gaps = pa.array([*MISSING, *missing], pa.large_string())
+    stand_ins = numbers.readings(gaps[len(MISSING) :])[sheet.decimal or "."]
     for place, (name, cells) in enumerate(zip(sheet.cells.column_names, sheet.cells.columns, strict=True)):
         column, values[:, place] = _typed(sheet, name, cells, gaps)
         if missing and column.kind == "numeric":
@@ -40,6 +42,7 @@ def typed(sheet: Sheet, missing: Sequence[str] = ()) -> Relation:
     for place in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
         fault = Fault(int(np.isinf(values[:, place]).argmax()), "which is not finite")
         columns[place] = replace(columns[place], fault=fault)
+    _refuse_a_second_header(sheet, columns, values)
     return Relation(
         sheet.source,
         tuple(columns),
@@ -58,10 +61,23 @@ def _refuse_totals(sheet: Sheet) -> None:
             raise UserError(f"{sheet.source}, {sheet.locate(len(first) - 1)}: Remove this row of totals.")
 
 
+def _refuse_a_second_header(sheet: Sheet, columns: Sequence[Column], values: np.ndarray) -> None:
+    """A first row of nothing but words that never recur, in columns whose other values do."""
+    recurring = 0
+    for column, cells in zip(columns, values.T, strict=True):
+        if len(cells) and not np.isnan(cells[0]):
+            if not column.levels or (cells[1:] == cells[0]).any():
+                return
+            recurring += 2 * len(column.levels) <= len(cells)
+    if recurring > 1:
+        raise UserError(f"{sheet.source}, {sheet.locate(0)}: This row is like a second header. Remove it.")
+
+
 def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: pa.Array) -> _Typed:
     if pa.types.is_float64(cells.type):
         return Column(name), cells.to_numpy()
-    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type) or pa.types.is_null(cells.type):
+    is_whole = pa.types.is_integer(cells.type) and not dates.looks_like_a_date(str(pc.min(cells)))
+    if is_whole or pa.types.is_floating(cells.type) or pa.types.is_null(cells.type):
         return Column(name), cells.cast(pa.float64(), safe=False).to_numpy()
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
@@ -76,13 +92,23 @@ def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: pa.Array) -
     words = _Words.of(name, text, missing)
     if not len(words.distinct):
         return Column(name), np.full(len(cells), np.nan)
-    return _as_dates(words) or _as_numbers(words, sheet) or _as_levels(words)
+    if found := _as_dates(words) or _as_numbers(words, sheet):
+        return found
+    if _are_codes(words.distinct):  # NA is then North America or Namibia, unless --missing names it too.
+        words = _Words.of(name, text, missing[1:])
+    return _as_levels(words)
+
+
+def _are_codes(words: pa.Array) -> bool:
+    are_short = matching(words, _CODE).all() and matching(words, _CODE_LIKE_NA).any()
+    return bool(are_short) and not are_truths(words.to_pylist())
 
 
 def _in_plain_form(text: pa.ChunkedArray, sheet: Sheet, missing: pa.Array) -> pa.ChunkedArray | None:
     """Numbers or ISO dates, if Arrow can read every one. This only saves the time of weighing each word."""
     first = text[0].as_py() if len(text) else ""
-    if as_number(first) is not None and numbers.usual_mark(sheet.decimal, sheet.regional) == ".":
+    is_number = as_number(first) is not None and not dates.looks_like_a_date(first)
+    if is_number and numbers.usual_mark(sheet.decimal, sheet.regional) == "." and not _has_leading_zero(text):
         form = pa.float64()
     elif _ISO_DATE.fullmatch(first):
         form = pa.timestamp("s")
@@ -95,6 +121,10 @@ def _in_plain_form(text: pa.ChunkedArray, sheet: Sheet, missing: pa.Array) -> pa
     except pa.ArrowInvalid:
         return None
     return None if form == pa.float64() and pc.any(pc.is_nan(plain)).as_py() else plain  # such as `Nan`
+
+
+def _has_leading_zero(text: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(matching(text.filter(pc.starts_with(text, "0")).unique(), _LEADING_ZERO).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +146,10 @@ class _Words:
     def known(self) -> int:
         return int((self.codes >= 0).sum())
 
-    def meaning(self, kind: Kind, meanings: np.ndarray, levels: tuple[str, ...] = ()) -> _Typed:
-        return Column(self.name, kind, levels), np.append(meanings, np.nan)[self.codes]
+    def meaning(
+        self, kind: Kind, meanings: np.ndarray, levels: tuple[str, ...] = (), unit: str = ""
+    ) -> _Typed:
+        return Column(self.name, kind, levels, unit=unit), np.append(meanings, np.nan)[self.codes]
 
     def mostly(self, chosen: np.ndarray) -> bool:
         return chosen[self.codes[self.codes >= 0]].mean() > 0.5
@@ -129,29 +161,44 @@ class _Words:
 
 
 def _as_numbers(words: _Words, sheet: Sheet) -> _Typed | None:
+    if not words.mostly(matching(words.distinct, r"\d|(?i:inf)")):
+        return None
     point, comma = numbers.readings(words.distinct).values()
+    units = np.full(len(point), "")
+    if np.isnan(point).any() and np.isnan(comma).any():
+        amounts, units = numbers.without_units(words.distinct)
+        point, comma = numbers.readings(amounts).values()
     best = min(point, comma, key=lambda reading: np.isnan(reading).sum())
-    if (unread := np.isnan(best)).any():
+    is_read = ~np.isnan(best)
+    are_whole = (np.floor(best) == best)[is_read].all()
+    if not words.mostly(is_read) or (are_whole and _has_leading_zero(words.distinct)):
+        return None
+    unit = Counter(units[is_read].tolist()).most_common(1)[0][0]
+    if (stray := ~is_read | (units != unit)).any():
         # A stray word is a slip, unless it is a level such as `5+`, or one of many codes such as `A/5 21`.
-        few = len(best) < min(_FEW_LEVELS, words.known) and (np.floor(best) == best)[~unread].all()
-        dressed = matching(words.distinct, _DRESSED_NUMBER)
-        if few or (unread & ~dressed).sum() > _FEW_LEVELS or not words.mostly(~unread | dressed):
+        are_few = are_whole and len(best) < min(_FEW_LEVELS, words.known)
+        if are_few or (~is_read).sum() > _FEW_LEVELS or len(set(units)) > _FEW_LEVELS:
             return None
-        return words.faulty(unread, "which is not a plain number like the rest of the column")
+        usual = f"a number in the unit '{unit}'" if unit else "a plain number with no unit"
+        return words.faulty(stray, f"which is not {usual} like the rest of the column")
     if np.isnan(point + comma).any() or not (doubtful := point != comma).any():
-        return words.meaning("numeric", best)
+        return words.meaning("numeric", best, unit=unit)
     if sheet.decimal or not (sheet.regional or (np.abs(point) > np.abs(comma)).any()):
-        return words.meaning("numeric", comma if sheet.decimal == "," else point)
+        return words.meaning("numeric", comma if sheet.decimal == "," else point, unit=unit)
     return words.faulty(doubtful, "whose mark may be for decimals or for thousands (write 1234 or 1.2340)")
 
 
 def _as_dates(words: _Words) -> _Typed | None:
-    if not words.mostly(likely := dates.look_like_dates(words.distinct)):
+    if not words.mostly(dates.look_like_dates(words.distinct)):
         return None
-    readings = dates.readings(words.distinct, words.distinct[int(likely.argmax())].as_py())
-    best, *others = sorted(readings, key=lambda reading: np.isnan(reading).sum())
+    best, *others = sorted(dates.readings(words.distinct), key=lambda reading: np.isnan(reading).sum())
     if np.isnan(best).any():
-        return words.faulty(np.isnan(best), "which is not a date like the rest of the column")
+        are_numbers = matching(words.distinct, r"^\d+$").all()  # of which some happen to be like 20240131
+        return (
+            None
+            if are_numbers
+            else words.faulty(np.isnan(best), "which is not a date like the rest of the column")
+        )
     for other in others:
         if not np.isnan(other).any() and (other != best).any():
             return words.faulty(other != best, "which may have the day or the month first (write 2024-01-31)")

@@ -1,6 +1,7 @@
 """CSV and its kin. The first lines settle the layout, and Arrow reads the rest."""
 
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from crfbench.data.relation import as_number
-from crfbench.data.sheets.header import Header, find_header
+from crfbench.data.relation import MISSING, as_number
+from crfbench.data.sheets.header import Header, find_header, is_header
 from crfbench.data.sheets.layout import (
     Record,
     commented_names,
@@ -22,27 +23,34 @@ from crfbench.data.sheets.layout import (
     records_of,
     usual_width,
 )
-from crfbench.data.sheets.numbers import MISSING, decimal_mark, usual_mark
-from crfbench.data.sheets.sheet import Sheet, column_names, saved_index, without_padding
+from crfbench.data.sheets.numbers import decimal_mark, usual_mark
+from crfbench.data.sheets.sheet import Hints, Sheet, column_names, saved_index, without_padding
 from crfbench.data.text import read_utf8
 from crfbench.errors import UserError
 
+_ATTRIBUTES = re.compile(rb"\{(?:.*'weight': (?:np\.\w+\()?([^,)}]+))?.*\}")
 
-def read_delimited(path: Path, raw: bool) -> Sheet:
-    content, separator, sample = find_layout(read_utf8(path))
+
+def read_delimited(path: Path, hints: Hints) -> Sheet:
+    content = read_utf8(path, hints.encoding)
+    if hints.pairs and content[-10:].rstrip().endswith(b"}"):  # networkx writes `0 1 {'weight': 1.5}`
+        content = _ATTRIBUTES.sub(lambda found: found[1] or b"1", content)
+    content, separator, sample = find_layout(content)
     if not sample:
         raise UserError(f"{path} is empty.")
-    header = find_header([record.fields for record in sample], usual_width(sample), str(path), raw)
-    skipped = sample[header.body - 1].end if header.present else sample[header.body].start
-    if not (header.present or raw):
-        names = commented_names(content, skipped, separator)
-        if len(names) == len(header.names):
-            header = Header(column_names(names, str(path)), header.body, present=True, notes=())
+    width = usual_width(sample)
+    rows = [record.fields for record in sample]
+    names = commented_names(content, sample[0].start, separator) if hints.header is None else []
+    if len(names) == width and not is_header(rows, 0, width):
+        header = Header(column_names(names, str(path)), 0, present=True, notes=())
+    else:
+        header = find_header(rows, width, str(path), hints)
+    skipped = sample[header.body - 1].end if header.present and header.body else sample[header.body].start
     body = _Body(str(path), content, separator, header.names, skipped)
 
-    rows = [record.fields for record in sample[header.body :] if len(record.fields) == len(header.names)]
+    rows = [row for row in rows[header.body :] if len(row) == len(header.names)]
     decimal, regional = decimal_mark(cell for row in rows for cell in row), separator == ";"
-    mark = None if raw else usual_mark(decimal, regional)
+    mark = None if hints.pairs else usual_mark(decimal, regional)
     numeric = [
         name for name, *cells in zip(header.names, *rows, strict=True) if mark and _are_amounts(cells, mark)
     ]
@@ -159,9 +167,13 @@ class _Body:
 
 
 def _are_amounts(cells: list[str], decimal: str) -> bool:
-    """Numbers that do not look like ids, whose spelling would be asked for."""
-    known = [cell for cell in cells if cell not in MISSING]
-    if len(distinct := set(known)) == len(known) and all(cell.strip().isdigit() for cell in known):
-        return False
+    """Numbers that do not look like ids, codes or dates, whose spelling would be asked for."""
+    known = [cell.strip() for cell in cells if cell not in MISSING]
+    distinct = set(known)
+    if all(map(str.isdigit, distinct)):
+        is_padded = any(len(cell) > 1 and cell[0] == "0" for cell in distinct)
+        is_of_one_width = len({*map(len, distinct)}) == 1 and len(known[0]) > 1  # A leading zero may follow.
+        if is_padded or is_of_one_width or len(distinct) == len(known):
+            return False
     other = "," if decimal == "." else "."
     return all(other not in cell and as_number(cell.replace(",", ".")) is not None for cell in distinct)

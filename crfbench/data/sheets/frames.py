@@ -30,7 +30,7 @@ def from_frame(frame: Any, source: str) -> Sheet:
 
 
 def read_parquet(path: Path) -> Sheet:
-    """The index that pandas saves last comes first, as it does in CSV."""
+    import pandas as pd
     from pyarrow.parquet import ParquetFile
 
     with reading(path, "a Parquet file"), ParquetFile(path) as file:
@@ -38,11 +38,4 @@ def read_parquet(path: Path) -> Sheet:
         require_memory(24 * file.metadata.num_rows * file.metadata.num_columns, f"Reading {path}")
         cells = file.read()
         cells.validate(full=True)
-        saved = (cells.schema.pandas_metadata or {}).get("index_columns", [])
-        index = [name for name in saved if name in cells.column_names]
-        order = sorted(range(cells.num_columns), key=lambda place: cells.field(place).name not in index)
-        names = [
-            "" if name.startswith("__index_level_") else name for name in cells.select(order).column_names
-        ]
-    cells = cells.select(order).rename_columns(column_names(names, str(path)))
-    return Sheet(str(path), cells, index=cells.column_names[0] if index else saved_index(cells))
+        return from_frame(cells.to_pandas(types_mapper=pd.ArrowDtype), str(path))

@@ -1,16 +1,15 @@
 """Finding where a table starts, under whatever titles and remarks come before it."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from statistics import median_high
 
-from crfbench.data.relation import as_number
+from crfbench.data.relation import MISSING, as_number
+from crfbench.data.selection import listing
 from crfbench.data.sheets.dates import looks_like_a_date
-from crfbench.data.sheets.numbers import MISSING
-from crfbench.data.sheets.sheet import column_names
+from crfbench.data.sheets.sheet import Hints, column_names
+from crfbench.errors import UserError
 
 SAMPLE_ROWS = 200
 
@@ -25,8 +24,34 @@ class Header:
     notes: tuple[str, ...]
 
 
-def find_header(rows: Sequence[Sequence[str]], width: int, source: str, raw: bool) -> Header:
-    """`rows` are the first that are not empty. The table starts at the first that is as full as most."""
+def find_header(rows: Sequence[Sequence[str]], width: int, source: str, hints: Hints) -> Header:
+    """`rows` are the first that are not empty."""
+    start = table_start(rows, width)
+    first, below = list(rows[start]), [row for row in rows[start + 1 :] if len(row) == width]
+    notes = [f"Skipped what stands above the table, from '{_opening(rows[0])}' on."] if start else []
+    numbered = [f"column{place + 1}" for place in range(width)]
+    present = is_header(rows, start, width) if hints.header is None else hints.header
+    if present is None:  # The columns that are asked for may be named in one of the two ways.
+        asked = {name.strip() for pattern in hints.columns for name in pattern.split(",")}
+        if asked.isdisjoint([*first, *numbered]):
+            raise UserError(
+                f"The first row of {source} may name the columns or hold values: {listing(first)}. "
+                "Give --header or --no-header."
+            )
+        present = asked.isdisjoint(numbered)
+    if not present:
+        if hints.header is None:
+            notes.append(f"There is no header, so the columns are named column1 to column{width}.")
+        return Header(column_names(numbered, source), start, False, tuple(notes))
+    if len(first) == width - 1:  # R leaves out the name of its index; others end each row with a separator
+        first.insert(0 if any(row[-1].strip() for row in below) else width, "")
+    while len(first) > width and not first[-1].strip():
+        first.pop()
+    return Header(column_names(first, source), start + 1, True, tuple(notes))
+
+
+def table_start(rows: Sequence[Sequence[str]], width: int) -> int:
+    """The first row that is as full as most."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = min(median_high(filled), width)
     start = next(
@@ -34,21 +59,11 @@ def find_header(rows: Sequence[Sequence[str]], width: int, source: str, raw: boo
         for place, row in enumerate(rows)
         if filled[place] + _lacks_a_corner(row, rows[place + 1 : place + 2], width) >= usual
     )
-    # Above a header such rows are more titles. Above data they are the header, or data with an empty cell.
-    while start and len(rows[start - 1]) == width < 2 * filled[start - 1] and _is_data(rows, start, width):
+    # A row that is over half full is one more title if it is above a header, and else belongs to the table.
+    is_half_full = [len(row) == width < 2 * count for row, count in zip(rows, filled, strict=True)]
+    while start and is_half_full[start - 1] and not is_header(rows, start, width):
         start -= 1
-    notes = [f"Skipped what stands above the table, from '{_opening(rows[0])}' on."] if start else []
-    if raw or _is_data(rows, start, width):
-        if not raw:
-            notes.append(f"There is no header, so the columns are named column1 to column{width}.")
-        names = column_names([f"column{place + 1}" for place in range(width)], source)
-        return Header(names, start, False, tuple(notes))
-    first, below = list(rows[start]), [row for row in rows[start + 1 :] if len(row) == width]
-    if len(first) == width - 1:  # R leaves out the name of its index; others end each row with a separator
-        first.insert(0 if any(row[-1].strip() for row in below) else width, "")
-    while len(first) > width and not first[-1].strip():
-        first.pop()
-    return Header(column_names(first, source), start + 1, True, tuple(notes))
+    return start
 
 
 def _lacks_a_corner(row: Sequence[str], following: Sequence[Sequence[str]], width: int) -> bool:
@@ -57,51 +72,53 @@ def _lacks_a_corner(row: Sequence[str], following: Sequence[Sequence[str]], widt
     return indexed and (len(row) == width - 1 > 1 or not row[0].strip())
 
 
-def _is_data(rows: Sequence[Sequence[str]], start: int, width: int) -> bool:
-    """Each cell is a number, is missing or is like another in its column, and they do not just number the columns.
-
-    Beside other words, numbers must also show that they are not names.
-    """
-    first, below = rows[start], [row for row in rows[start + 1 :] if len(row) == width]
-    numbering = [cell.strip() for cell in first if cell.strip()]
-    if (below and len(first) != width) or numbering == [str(place) for place in range(len(numbering))]:
-        return False
-    has_words = False
+def is_header(rows: Sequence[Sequence[str]], start: int, width: int) -> bool | None:
+    """None where the row could be either, as whole numbers among their like can."""
+    first = [cell.strip() for cell in rows[start]]
+    below = [row for row in rows[start + 1 :] if len(row) == width]
+    if not first[0] or (below and len(first) != width):
+        return True
+    numbers, far, has_new_word, has_known_word = [], 0, False, False
     for place, cell in enumerate(first):
-        is_gap = place > 0 and cell.strip() in MISSING
-        if is_gap or _number(cell) is not None or _form(cell) in (_form(row[place]) for row in below):
+        column = [row[place].strip() for row in below]
+        if cell in MISSING:
             continue
-        if not cell.strip() or _numbers(below, place):  # an empty corner, or a word above numbers
-            return False
-        has_words = True
-    return not has_words or _are_values(first, below)
+        if (number := _number(cell)) is not None:
+            numbers.append(number)
+            far += _is_far(number, _numbers(column))
+        elif _form(cell) in map(_form, column):
+            has_known_word = True
+        elif _numbers(column) or any(map(looks_like_a_date, column)):
+            return True
+        else:
+            has_new_word = True
+    if not numbers:
+        return has_new_word
+    may_be_names = not has_known_word and len(set(numbers)) == len(numbers)
+    are_whole, are_far = all(number.is_integer() for number in numbers), 2 * far > len(numbers)
+    are_counting = len(numbers) > 2 and numbers == list(range(len(numbers)))  # as pandas names columns
+    if may_be_names and (are_counting or (are_whole and are_far and len(below) > 1)):  # such as years or ids
+        return True
+    is_in_doubt = (are_whole or are_far) if may_be_names else (are_whole and are_far)
+    return None if is_in_doubt else False
 
 
-def _are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Numbers that name columns rise from left to right, or are far from their columns, as years or ids are."""
-    numbers = {place: number for place, cell in enumerate(first) if (number := _number(cell)) is not None}
-    if all(left < right for left, right in pairwise(numbers.values())):
-        return False
-    near = [_is_near(number, _numbers(below, place)) for place, number in numbers.items()]
-    return 2 * sum(near) > len(near)
-
-
-def _is_near(number: float, column: list[float]) -> bool:
-    low, high = min(column, default=math.inf), max(column, default=-math.inf)
-    return low - (high - low) <= number <= high + (high - low)
+def _is_far(number: float, column: list[float]) -> bool:
+    low, high = min(column, default=number), max(column, default=number)
+    return not low - (high - low) <= number <= high + (high - low)
 
 
 def _number(cell: str) -> float | None:
-    return as_number(cell.replace(",", "."))
+    return None if cell in MISSING else as_number(cell.replace(",", "."))
 
 
-def _numbers(rows: Sequence[Sequence[str]], place: int) -> list[float]:
-    return [number for row in rows if (number := _number(row[place])) is not None]
+def _numbers(cells: Sequence[str]) -> list[float]:
+    return [number for number in map(_number, cells) if number is not None]
 
 
 def _form(cell: str) -> str:
     """What all dates have in common, or all of `s1`, `s2` and `s10`."""
-    return "0-0-0" if looks_like_a_date(cell.strip()) else re.sub(r"\d+", "0", cell)
+    return "0-0-0" if looks_like_a_date(cell) else re.sub(r"\d+", "0", cell)
 
 
 def _opening(row: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from crfbench.data.sheets.header import SAMPLE_ROWS
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas turn up inside numbers and names, too.
 _FEWEST_ROWS, _SAMPLE_SIZE = 10, 50_000  # A wide file shows its layout in fewer rows.
 _COMMENTS = ("#", "%")
-_VERBATIM = re.compile(rb'(?m)(^[#%].*|"[^"\n]*")')
+_VERBATIM = re.compile(rb'(?m)(^[#%]+ .*|"[^"\n]*")')
 
 
 class Record(NamedTuple):
@@ -32,7 +32,12 @@ def find_layout(content: bytes) -> tuple[bytes, str, list[Record]]:
     if not _regularity(sample):
         tabbed = _tabbed(content)
         if _regularity(columns := _sample(tabbed, "\t")):
-            return tabbed, "\t", columns
+            width = usual_width(columns)
+            return (
+                tabbed,
+                "\t",
+                [row for row in columns if len(row.fields) == width or not is_filler(row.fields)],
+            )
     return content, separator, sample
 
 

@@ -7,9 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crfbench.data.sheets.sheet import is_ascii, matching
-
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null")
+from crfbench.data.sheets.sheet import captured, is_ascii, matching
 
 _ONE_DIGIT = str.maketrans("23456789", "11111111")
 _GROUPING = {".": "[, '’]", ",": "[. '’]"}
@@ -21,6 +19,13 @@ def _pattern(decimal: str) -> str:
 
 
 _NUMBER = {decimal: re.compile(_pattern(decimal)) for decimal in _GROUPING}
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|kr\.?|Fr\.)"
+)
+_AMOUNT = (
+    rf"^(?P<sign>[+-]?)(?P<before>{_CURRENCY}?) ?(?P<number>[+-]?[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][+-]?\d+)?)"
+    r" ?(?P<after>(?:[^\d\s.,:+_-][^\d\s]{0,11}[23]?|-)?)$"
+)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -38,10 +43,21 @@ def usual_mark(proven: str | None, regional: bool) -> str | None:
     return proven or (None if regional else ".")
 
 
+def without_units(words: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Each word's number and its unit or currency, which are empty if it has none."""
+    signed = pc.replace_substring_regex(_plain(words), r"^\((.+)\)$", r"-\1")  # as accountants write a debit
+    parts = {name: part.fill_null("").cast(pa.string()) for name, part in captured(signed, _AMOUNT).items()}
+    units = pc.binary_join_element_wise(parts["before"], parts["after"], "")
+    return pc.binary_join_element_wise(parts["sign"], parts["number"], ""), np.asarray(units)
+
+
+def _plain(words: pa.Array) -> pa.Array:
+    return words if is_ascii(words) else pc.replace_substring(pc.utf8_normalize(words, "NFKC"), "−", "-")
+
+
 def readings(words: pa.Array) -> dict[str, np.ndarray]:
     """What the words mean under each decimal mark, with NaN for one that is then no number."""
-    if not is_ascii(words):
-        words = pc.replace_substring(pc.utf8_normalize(words, "NFKC"), "−", "-")
+    words = _plain(words)
     if pc.all(pc.ascii_is_decimal(words)).as_py():
         return dict.fromkeys(_GROUPING, np.asarray(words.cast(pa.float64())))
     return {decimal: _read(words, decimal) for decimal in _GROUPING}

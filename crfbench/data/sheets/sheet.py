@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,22 @@ UNNAMED = "Unnamed: "
 _FEW_WORDS = 100
 
 
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a file before it is read. The first three are the options of those names.
+
+    Attributes:
+        columns: patterns for columns that it should hold.
+        pairs: whether it lists pairs. Then every cell stays text, and a header stays among the rows.
+    """
+
+    encoding: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    columns: Sequence[str] = ()
+    pairs: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """
@@ -30,6 +46,7 @@ class Sheet:
         headed: whether the names of the columns are the user's.
         decimal: the decimal mark, where the file shows which it uses.
         regional: whether `1.234` may well be a whole number, as in a file with semicolons.
+        distances: whether pairs may take their weights from a column of distances.
         locate: from a row's number to its place, for a message.
         reread: from a column's name to its text, where reading it as numbers lost the spelling.
     """
@@ -40,9 +57,16 @@ class Sheet:
     headed: bool = True
     decimal: str | None = None
     regional: bool = False
+    distances: bool = True
     notes: tuple[str, ...] = ()
     locate: Callable[[int], str] = row_number
     reread: Callable[[str], pa.ChunkedArray] | None = None
+
+    def taking(self, rows: np.ndarray) -> "Sheet":
+        """These rows of a sheet of text."""
+        return replace(
+            self, cells=self.cells.take(rows), reread=None, locate=lambda row: self.locate(rows[row])
+        )
 
     def text(self, name: str) -> pa.ChunkedArray:
         """A column as it was written, without the spaces around each cell."""
@@ -69,6 +93,12 @@ def matching(words: pa.Array, pattern: str) -> np.ndarray:
     return np.array([bool(re.search(pattern, word, re.ASCII)) for word in words.to_pylist()], dtype=bool)
 
 
+def captured(words: pa.Array, pattern: str) -> dict[str, pa.Array]:
+    """What each named group of a regular expression finds in each word, or null where the word does not fit."""
+    found = pc.extract_regex(words, pattern)
+    return dict(zip((field.name for field in found.type), found.flatten(), strict=True))
+
+
 def is_ascii(words: pa.Array) -> bool:
     return pc.all(pc.string_is_ascii(words)).as_py()
 
@@ -76,9 +106,16 @@ def is_ascii(words: pa.Array) -> bool:
 def as_column(cells: Any) -> pa.ChunkedArray:
     """Python's or pandas's values under one type. Values of several types become text."""
     try:
-        return pa.chunked_array(pa.array(cells, from_pandas=True))
+        column = pa.chunked_array(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):
         return _spelled(cells)
+    # Arrow takes a number among dates for a moment in 1970.
+    is_mixed = (
+        pa.types.is_temporal(column.type)
+        and getattr(cells, "dtype", "O") == "O"
+        and {int, float} & {*map(type, cells)}
+    )
+    return _spelled(cells) if is_mixed else column
 
 
 def _spelled(cells: Any) -> pa.ChunkedArray:
