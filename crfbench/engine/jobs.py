@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from crfbench.engine.provenance import code_hash, hardware, library_versions
@@ -51,15 +52,23 @@ class Job:
         return [replace(self, runs=(run,)) for run in self.runs]
 
     def record(self, run: Run, **outcome: object) -> Record:
-        known = {"format": FORMAT, "sizes": self.split.rows.sizes, "hardware": hardware()}
+        """A failed run names no card: its record may be made by a client that has none."""
+        machine = hardware() if outcome.get("error") else hardware(run.device)
+        known = {"format": FORMAT, "sizes": self.split.rows.sizes, "hardware": machine}
         return Record.model_validate(run.model_dump() | known | outcome)
 
     def memory_needed(self) -> int:
         models = (ModelSpec(name=run.model, params=run.params) for run in self.runs)
         return max(task_of(self.data).memory_needed(self.data, model) for model in models)
 
+    def require_card(self) -> None:
+        """Refuse a job for a GPU that this machine lacks."""
+        if self.runs[0].device != "cpu":
+            resolve_name("crfbench.gnn.device:require_card")(self.runs[0].device)
+
     def require_room(self, doing: str) -> None:
-        """Refuse a job of one run that would not fit in memory even by itself."""
+        """Refuse a job of one run that this machine could not take even by itself."""
+        self.require_card()
         mend = "Use a narrower model, smaller data or a larger machine."
         require_memory(LIBRARIES_BYTES + self.memory_needed(), f"{doing} {self.runs[0].model}", mend)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 
 from crfbench.caches import writable_cache
 from crfbench.errors import UserError
@@ -68,7 +69,11 @@ def library_versions(task: TaskName) -> dict[str, str]:
 
 
 @cache
-def hardware() -> str:
+def hardware(device: str = "cpu") -> str:
+    """This machine, with the card if `device` is one."""
+    if device != "cpu":
+        card = resolve_name("crfbench.gnn.device:card_name")(device)
+        return f"{hardware()}, {card}"
     listing = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", listing.read_text("utf-8")) if listing.exists() else None
     processor = named[1] if named else platform.processor() or platform.machine()

@@ -22,14 +22,19 @@ class WorkerDied(Exception):
 
 
 class Worker:
-    """Calls the function named `module:function` on each value that it is sent."""
+    """Calls the function named `module:function` on each value that it is sent.
 
-    def __init__(self, function: str, threads: int) -> None:
+    Attributes:
+        variables: what its environment has beyond this process's, such as its GPU.
+    """
+
+    def __init__(self, function: str, threads: int, variables: dict[str, str] | None = None) -> None:
+        self.variables = variables or {}
         context = multiprocessing.get_context("spawn")
         self.connection, far_end = context.Pipe()
         self.process = context.Process(target=_serve, args=(far_end, function))
         counts = dict.fromkeys(_THREAD_VARIABLES, str(threads))
-        with _environment(_KEEP_FREED_MEMORY | _REST_WHEN_IDLE | counts):
+        with _environment(_KEEP_FREED_MEMORY | _REST_WHEN_IDLE | counts | self.variables):
             self.process.start()
         far_end.close()
 

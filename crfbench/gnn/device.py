@@ -1,5 +1,6 @@
 """The device that networks run on, and torch's settings while they do."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -9,15 +10,37 @@ from threadpoolctl import threadpool_limits
 from crfbench.errors import UserError
 from crfbench.spec import Runtime
 
+_VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
+
 
 def require_device(name: str) -> None:
+    """Only the name is checked, since the card may be on another machine."""
     kind, colon, number = name.partition(":")
     if kind != "cuda" or (colon and not number.isdecimal()):
         raise UserError(f"Unknown device '{name}'. Use cpu, cuda or cuda:N.")
-    if int(number or 0) >= (count := torch.cuda.device_count()):
+
+
+def require_card(device: str) -> None:
+    """Refuse a device that this machine lacks."""
+    count = torch.cuda.device_count()
+    if int(device.partition(":")[2] or 0) >= count:
         raise UserError(
-            f"There is no device {name}: torch {torch.__version__} finds {count} GPUs. Use --device cpu."
+            f"There is no device {device}: torch {torch.__version__} finds {count} GPUs. Use --device cpu."
         )
+
+
+def card_environments(device: str) -> list[dict[str, str]]:
+    """For each card that `device` allows, the variables that confine a new process to it."""
+    if device != "cuda":
+        return [{}]
+    count = torch.cuda.device_count()
+    listed = os.environ.get(_VISIBLE_CARDS)
+    cards = listed.split(",")[:count] if listed else map(str, range(count))
+    return [{_VISIBLE_CARDS: card.strip()} for card in cards]
+
+
+def card_name(device: str) -> str:
+    return torch.cuda.get_device_name(device)
 
 
 def wait_for(device: str) -> None:

@@ -27,7 +27,7 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class Placement:
-    """The user's choice of executor. `workers=None` takes as many as the cores and memory allow."""
+    """The user's choice of executor. `workers=None` takes as many as the cores, GPUs and memory allow."""
 
     workers: int | None = None
     scheduler: str | None = None
@@ -44,6 +44,7 @@ class InProcess:
     def map(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, list[Record] | Crash]]:
         from crfbench.engine.execute import execute
 
+        jobs[0].require_card()
         return ((job, execute(job)) for job in jobs)
 
     def close(self) -> None:

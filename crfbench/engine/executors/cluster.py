@@ -124,5 +124,9 @@ def _execute_remotely(make_job: Callable[[Dataset], Job], data: Dataset) -> list
                 "The worker's crfbench or its libraries differ from the client's. Install the same on both."
             )
             return [job.record(run, error=reason) for run in job.runs]
+    try:
+        job.require_card()
+    except UserError as error:
+        return [job.record(run, error=f"On the Dask worker: {error}") for run in job.runs]
     with _ONE_JOB_AT_A_TIME:
         return execute(job)

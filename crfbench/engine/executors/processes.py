@@ -1,6 +1,5 @@
 """Jobs in local worker processes. A worker holds one job at a time, so a crash names its job."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import wait
@@ -21,11 +20,12 @@ class Processes:
 
     def map(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, list[Record] | Crash]]:
         waiting, threads = deque(jobs), jobs[0].runs[0].threads
-        count = _worker_count(jobs, self.requested, running=len(self.idle))
+        cards = _cards(jobs[0])
+        count = _worker_count(jobs, self.requested, len(cards), running=len(self.idle))
         while waiting or self.busy:
             starting = min(count - len(self.busy), len(waiting))
             while len(self.idle) < starting:
-                self.idle.append(Worker("crfbench.engine.execute:execute", threads))
+                self.idle.append(Worker("crfbench.engine.execute:execute", threads, self._least_used(cards)))
             for _ in range(starting):
                 worker, job = self.idle.pop(), waiting.popleft()
                 self.busy[worker.connection] = worker, job
@@ -41,16 +41,37 @@ class Processes:
                 yield job, outcome
 
     def close(self) -> None:
-        for worker in [*self.idle, *(worker for worker, _ in self.busy.values())]:
+        for worker in self._workers():
             worker.close()
 
+    def _workers(self) -> list[Worker]:
+        return [*self.idle, *(worker for worker, _ in self.busy.values())]
 
-def _worker_count(jobs: Sequence[Job], requested: int | None, running: int) -> int:
-    """The number asked for if it fits in memory; else as many as keep every thread on a core of its own."""
+    def _least_used(self, cards: list[dict[str, str]]) -> dict[str, str]:
+        taken = [worker.variables for worker in self._workers()]
+        return min(cards, key=taken.count, default={})
+
+
+def _cards(job: Job) -> list[dict[str, str]]:
+    """The environment of a worker on each GPU that the job may use."""
+    if job.runs[0].device == "cpu":
+        return []
+    from crfbench.gnn.device import card_environments
+
+    job.require_card()
+    return card_environments(job.runs[0].device)
+
+
+def _worker_count(jobs: Sequence[Job], requested: int | None, cards: int, running: int) -> int:
+    """The number asked for if it fits in memory. Else one for each GPU, or a core for each thread."""
     each = LIBRARIES_BYTES + max(job.memory_needed() for job in jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    fitting = min(cores // jobs[0].runs[0].threads, running + memory_available() // each)
-    count = min(requested or max(1, fitting), len(jobs))
+    if requested is None:
+        # It counts a container's quota. Importing it takes 50 ms, so it waits until it is needed.
+        from joblib import cpu_count  # type: ignore[import-untyped]
+
+        places = cards or cpu_count() // jobs[0].runs[0].threads
+        requested = max(1, min(places, running + memory_available() // each))
+    count = min(requested, len(jobs))
     mend = "Lower --jobs." if count > 1 else "Use a narrower model, smaller data or a larger machine."
     require_memory(count * each - running * LIBRARIES_BYTES, f"Running {count} of these jobs at a time", mend)
     return count
