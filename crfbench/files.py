@@ -1,9 +1,7 @@
 """Writing files so that a reader sees all of one or none of it."""
 
-import os
 import tempfile
 import uuid
-from collections.abc import Iterable
 from pathlib import Path
 
 from crfbench.errors import UserError
@@ -42,11 +40,6 @@ def require_writable_file(path: Path, option: str) -> None:
         raise UserError(f"{path} is a folder. Give {option} a file name.")
     if not _is_device(path):
         require_writable_folder(path.parent, f"Choose another {option}.")
-
-
-def refuse_to_overwrite(path: Path, option: str, inputs: Iterable[str]) -> None:
-    if path.is_file() and os.path.realpath(path) in map(os.path.realpath, inputs):
-        raise UserError(f"{path} is one of this command's inputs. Give {option} another name.")
 
 
 def _is_device(path: Path) -> bool:

@@ -12,10 +12,11 @@ import sysconfig
 import traceback
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
-from importlib.util import decode_source
+from importlib.util import decode_source, find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -83,6 +84,23 @@ def require_estimator(name: str, classifies: bool) -> None:
         )
     if not classifies and any(base.__name__ == "ClassifierMixin" for base in model.__mro__):
         raise UserError(f"{name} is a classifier, and these targets are real numbers.", name)
+
+
+def source_files(reference: str) -> list[Path]:
+    """The files that hold a plug-in's code, found without running it."""
+    place = advertised().get(reference, reference).rpartition(":")[0]
+    with suppress(OSError, SyntaxError, ValueError):  # `register` explains a plug-in that cannot be loaded
+        if place.endswith(".py"):
+            file = Path(place).expanduser().resolve()
+            return _local_imports(file, file.parent)
+        top_level = find_spec(place.partition(".")[0])
+        if top_level and top_level.submodule_search_locations:
+            return [
+                file for folder in top_level.submodule_search_locations for file in Path(folder).rglob("*.py")
+            ]
+        if top_level and top_level.origin:
+            return _local_imports(Path(top_level.origin), Path(top_level.origin).parent)
+    return []
 
 
 def register(reference: str) -> Plugin:

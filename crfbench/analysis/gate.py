@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from crfbench.analysis.comparison import require_metrics
 from crfbench.analysis.lookup import RowLookup
-from crfbench.analysis.rows import Row, make_rows
+from crfbench.analysis.rows import Row, headline, make_rows
 from crfbench.analysis.statistics import estimate
 from crfbench.registry import TASKS, merit
 from crfbench.store.records import Record
@@ -24,11 +25,12 @@ class Status(StrEnum):
     REGRESSED = "regressed"
     FAILED = "failed"
     MISSING = "missing"
+    INCOMPLETE = "incomplete"
     INCOMPARABLE = "incomparable"
     AMBIGUOUS = "ambiguous"
 
 
-UNMEASURED = frozenset({Status.FAILED, Status.MISSING, Status.INCOMPARABLE, Status.AMBIGUOUS})
+UNMEASURED = frozenset(Status) - {Status.OK, Status.NEW, Status.REGRESSED}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Finding:
     """The verdict on one metric of one row.
 
     Attributes:
-        allowed: the largest drop that passes: the tolerance or the baseline's noise, whichever is more.
+        allowed: the largest drop that passes.
         changed: the settings that differ from the baseline's, each as (before, after).
     """
 
@@ -70,24 +72,23 @@ def _match(old: list[Row], new: list[Row], tolerances: Mapping[str, float]) -> I
     among_old, among_new = RowLookup(old, _what_must_match), RowLookup(new, _what_must_match)
     for row in old:
         rivals, matches = among_old.matches(row), among_new.matches(row)
-        if len(rivals) > 1 or len(matches) > 1:
+        if not matches:
+            reason = "no new row has these settings" if new else "there is no new row"
+            yield Finding(row, Status.MISSING, reason)
+        elif len(rivals) > 1 or len(matches) > 1:
             side = "the baseline" if len(rivals) > 1 else "the new results"
             yield Finding(
                 row, Status.AMBIGUOUS, f"two rows of {side} have these settings; use an empty --out"
             )
-        elif matches:
-            yield from _judge(row, matches[0], tolerances)
         else:
-            yield Finding(
-                row, Status.MISSING, "no new row has these settings" if new else "there is no new row"
-            )
+            yield from _judge(row, matches[0], tolerances)
     for row in new:
         if among_old.matches(row):
             continue
         if len(among_new.matches(row)) > 1:
             yield Finding(row, Status.AMBIGUOUS, "two rows of the new results have these settings")
         else:
-            yield _failure(row) or _unopposed(row)
+            yield _unfinished(row) or _unopposed(row)
 
 
 def _what_must_match(row: Row) -> dict[str, Any]:
@@ -95,54 +96,88 @@ def _what_must_match(row: Row) -> dict[str, Any]:
     return row.settings | {"is tuned": row.is_tuned, "split options": row.first.split_options}
 
 
-def _failure(row: Row) -> Finding | None:
-    return Finding(row, Status.FAILED, next(iter(row.errors))) if row.errors else None
+def _unfinished(row: Row) -> Finding | None:
+    if row.errors:
+        return Finding(row, Status.FAILED, next(iter(row.errors)))
+    if progress := folds_done(row):
+        return Finding(row, Status.INCOMPLETE, f"it has {progress}")
+    return None
+
+
+def folds_done(row: Row) -> str | None:
+    """Such as "2 of 6 folds" for a row that lacks some, and None for a whole one."""
+    seeds = {record.seed for record in row.records}
+    planned = len(seeds) * int(row.first.split_options.get("folds", 1))
+    return f"{len(row.records)} of {planned} folds" if len(row.records) < planned else None
 
 
 def _unopposed(row: Row) -> Finding:
-    metric = TASKS[row.first.task].metrics[0]
+    metric = headline(row)
     if score := row.metrics.get(metric):
         return Finding(row, Status.NEW, metric=metric, after=score.mean)
     return Finding(row, Status.INCOMPARABLE, f"{metric} is undefined", metric)
 
 
 def _judge(old: Row, new: Row, tolerances: Mapping[str, float]) -> Iterator[Finding]:
-    """On the baseline's own seeds and folds, and by the baseline's own spread."""
+    """Each of the baseline's runs is paired with the new run of its seed and fold."""
     runs = {record.repeat: record for record in new.records}
-    absent = [record for record in old.records if record.repeat not in runs]
-    if failure := _failure(new):
-        yield failure
+    pairs = [(record, runs[record.repeat]) for record in old.records if record.repeat in runs]
+    if unfinished := _unfinished(new):
+        yield unfinished
+    elif absent := len(old.records) - len(pairs):
+        yield Finding(new, Status.MISSING, f"{absent} of the baseline's {len(old.records)} runs are missing")
     elif old.errors:
         yield Finding(new, Status.INCOMPARABLE, "the baseline holds a failed run")
+    elif progress := folds_done(old):
+        yield Finding(new, Status.INCOMPLETE, f"the baseline has {progress}")
     elif old.first.data_hash != new.first.data_hash:
         yield Finding(new, Status.INCOMPARABLE, "the data changed")
-    elif any(r.split_hash != runs[r.repeat].split_hash for r in old.records if r.repeat in runs):
+    elif any(before.split_hash != after.split_hash for before, after in pairs):
         yield Finding(new, Status.INCOMPARABLE, "the split changed")
-    elif absent:
-        yield Finding(
-            new, Status.MISSING, f"{len(absent)} of the baseline's {len(old.records)} runs are missing"
-        )
     else:
-        known = TASKS[new.first.task].metrics
-        gated = {known[0]: DEFAULT_TOLERANCE} | {name: t for name, t in tolerances.items() if name in known}
-        for metric, tolerance in gated.items():
-            yield _judge_metric(old, new, [runs[record.repeat] for record in old.records], metric, tolerance)
+        stated = [metric for metric in tolerances if metric in TASKS[new.first.task].metrics]
+        for metric in dict.fromkeys([headline(old, new), *stated]):
+            yield _judge_metric(old, new, pairs, metric, tolerances.get(metric))
 
 
-def _judge_metric(old: Row, new: Row, partners: Sequence[Record], metric: str, tolerance: float) -> Finding:
-    pairs = [
-        (a.metrics.get(metric), b.metrics.get(metric)) for a, b in zip(old.records, partners, strict=True)
-    ]
-    defined = [(a, b) for a, b in pairs if a is not None and b is not None]
-    if not defined or any(a is not None and b is None for a, b in pairs):
+class _Scores(NamedTuple):
+    """One metric of a baseline's run and of its new partner."""
+
+    seed: int
+    before: float
+    after: float
+
+
+def _judge_metric(
+    old: Row, new: Row, pairs: Sequence[tuple[Record, Record]], metric: str, tolerance: float | None
+) -> Finding:
+    values = [(a.seed, a.metrics.get(metric), b.metrics.get(metric)) for a, b in pairs]
+    scores = [_Scores(seed, a, b) for seed, a, b in values if a is not None and b is not None]
+    became_undefined = any(a is not None and b is None for _, a, b in values)
+    if became_undefined or not scores:
         return Finding(new, Status.INCOMPARABLE, f"{metric} is undefined", metric)
-    before, after = (estimate(values) for values in zip(*defined, strict=True))
-    allowed = max(tolerance, _STANDARD_ERRORS * (before.standard_error or 0.0))
-    drop = merit(metric, before.mean) - merit(metric, after.mean)
+    before = fmean(each.before for each in scores)
+    after = fmean(each.after for each in scores)
+    allowed = max(DEFAULT_TOLERANCE, _seed_noise(scores)) if tolerance is None else tolerance
+    drop = merit(metric, before) - merit(metric, after)
     changed = {
         key: (old.settings.get(key), new.settings.get(key))
         for key in old.settings | new.settings
         if old.settings.get(key) != new.settings.get(key)
     }
     status = Status.REGRESSED if drop > allowed + _ROUNDING else Status.OK
-    return Finding(new, status, "", metric, before.mean, after.mean, allowed, changed)
+    return Finding(new, status, "", metric, before, after, allowed, changed)
+
+
+def _seed_noise(scores: Sequence[_Scores]) -> float:
+    """The change that other random numbers could explain: two standard errors of the paired difference.
+
+    A seed's folds are averaged first, since both sides have the same folds. The baseline's own standard
+    error is a cap, so that erratic new runs cannot excuse themselves.
+    """
+    by_seed: dict[int, list[_Scores]] = defaultdict(list)
+    for each in scores:
+        by_seed[each.seed].append(each)
+    baseline = estimate([fmean(each.before for each in folds) for folds in by_seed.values()])
+    change = estimate([fmean(each.after - each.before for each in folds) for folds in by_seed.values()])
+    return _STANDARD_ERRORS * min(change.standard_error or 0.0, baseline.standard_error or 0.0)

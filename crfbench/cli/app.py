@@ -1,5 +1,7 @@
 """The commands by name, and the one place where an error becomes a message and an exit status."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -20,25 +22,43 @@ from crfbench.cli import (
     timing,
     train,
 )
-from crfbench.cli.output import Exit, say
-from crfbench.errors import UserError
+from crfbench.cli.output import Results, say
+from crfbench.cli.status import Exit
+from crfbench.errors import FitError, UserError
+
+
+@contextmanager
+def _reporting_errors() -> Iterator[None]:
+    """Left to Typer, a closed pipe or the end of an input would give status 1, which means a regression."""
+    try:
+        yield
+    except UserError as error:
+        raise _failure(str(error)) from error
+    except FitError as error:
+        raise _failure(str(error), Exit.UNMEASURED) from error
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise _failure(f"{place}{error.strerror or error}.") from error
+    except (EOFError, SystemExit) as error:
+        raise _failure(f"A plug-in or a library ended the command with {error!r}.") from error
+    except KeyboardInterrupt:
+        say("Interrupted. Finished runs are stored, and the same command goes on from them.")
+        raise typer.Exit(Exit.INTERRUPTED) from None
+
+
+def _failure(message: str, status: Exit = Exit.ERROR) -> typer.Exit:
+    say(f"Error: {message}")
+    return typer.Exit(status)
 
 
 class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _reporting_errors():  # --help and --version print from here
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
-        try:
+        with _reporting_errors():
             return super().invoke(ctx)
-        except UserError as error:
-            say(f"Error: {error}")
-            raise typer.Exit(Exit.USAGE) from error
-        except OSError as error:
-            if error.filename is None:
-                raise
-            say(f"Error: {error.filename}: {error.strerror}.")
-            raise typer.Exit(Exit.USAGE) from error
-        except KeyboardInterrupt:
-            say("Interrupted. Finished runs are stored, and the same command goes on from them.")
-            raise typer.Exit(Exit.INTERRUPTED) from None
 
 
 app = typer.Typer(
@@ -52,7 +72,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"crfbench {version('crfbench')}")
+        Results().write(f"crfbench {version('crfbench')}\n")
         raise typer.Exit
 
 

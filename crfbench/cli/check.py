@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 from crfbench.cli.groups import with_groups
 from crfbench.cli.options import assignments, listed
-from crfbench.cli.output import Exit, Output, say
+from crfbench.cli.output import Output, say
+from crfbench.cli.status import Exit
 from crfbench.errors import UserError
 
 
@@ -19,7 +20,8 @@ def check(
     against: Annotated[Path, Option(metavar="PATH", help="The baseline's records.")],
     output: Output,
     tolerance: Annotated[
-        list[str] | None, Option(metavar="METRIC=VALUE", help="Gate this metric too. The headline has 0.01.")
+        list[str] | None,
+        Option(metavar="METRIC=VALUE", help="The largest drop that passes. Default: 0.01 of the headline."),
     ] = None,
     update: Annotated[
         bool, Option("--update", help="Show the differences, and replace the baseline.")
@@ -52,7 +54,13 @@ def check(
     if update:
         if any(finding.status in gate.UNMEASURED for finding in gate.check(records, [], {})):
             raise _unmeasured(
-                f"The new records hold a failed, undefined or ambiguous row, so {against} stays as it is."
+                "The new records hold a failed, incomplete, undefined or ambiguous row, "
+                f"so {against} stays as it is."
+            )
+        if any(finding.status is gate.Status.MISSING for finding in findings):
+            raise _unmeasured(
+                f"The new records lack rows or runs of {against}, so it stays as it is. Run those too. "
+                f"To drop them on purpose, delete {against} and give this command again."
             )
         pack_records(records, against)
         say(f"{against} now holds these {len(records):,} records.")

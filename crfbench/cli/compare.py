@@ -22,7 +22,9 @@ def compare(
     metric: Metrics = None,
     baseline: Baseline = None,
     wide: Annotated[bool, Option("--wide", help="Models down, data sets across.")] = False,
-    save: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Pack the records in one file.")] = None,
+    merged: Annotated[
+        Path | None, Option("--save", metavar="FILE.jsonl", help="Pack the records in one file.")
+    ] = None,
 ) -> None:
     """Print tables from records, with paired differences and published figures."""
     from crfbench.analysis import comparison
@@ -31,10 +33,10 @@ def compare(
 
     records = stored.records(baseline)
     document = results_document(comparison.compare(records, listed(metric), baseline), wide)
-    if save:
-        _spare_unselected(save, stored.paths, records)
-        pack_records(records, save)
-        say(f"Packed {len(records):,} records in {save}.")
+    if merged:
+        _spare_unselected(merged, stored.paths, records)
+        pack_records(records, merged)
+        say(f"Packed {len(records):,} records in {merged}.")
     output.show(document)
 
 

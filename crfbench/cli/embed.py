@@ -14,7 +14,7 @@ def embed(saved: SavedModel, sources: Sources, output: Output, out: Out = DEFAUL
     from crfbench.report.listings import listing
     from crfbench.store.folder import RecordFolder
 
-    trained = saved.open(sources, output.output)
+    trained = saved.open(sources)
     require_writable_folder(out, "Choose another --out.")
     record = RecordFolder(out).put(embedding.embed(trained))
     entries = [

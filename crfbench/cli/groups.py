@@ -6,10 +6,9 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
-from crfbench.files import refuse_to_overwrite
+from crfbench.cli.inputs import DESTINATIONS, spare_inputs
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -27,27 +26,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def regrouped(**values: Any) -> None:
-        _spare_inputs(values)
+        destinations = {f"--{key}": values[key] for key in DESTINATIONS if values.get(key)}
         built = {
             name: group(**{key: values.pop(key) for key in members[name]}) for name, group in groups.items()
         }
         with redirect_stdout(sys.stderr):  # so that a plug-in which prints cannot spoil the results
+            spare_inputs(destinations, built | values)
             command(**built, **values)
 
     regrouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return regrouped
-
-
-def _spare_inputs(values: dict[str, Any]) -> None:
-    """No command writes its --output over a file that another of its arguments names."""
-    if output := values.get("output"):
-        others = (
-            each
-            for key, value in values.items()
-            if key != "output"
-            for each in (value if isinstance(value, list | tuple) else [value])
-        )
-        refuse_to_overwrite(
-            output, "--output", (str(each) for each in others if isinstance(each, str | Path))
-        )

@@ -3,14 +3,15 @@
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 import typer
 from typer import Option
 
+from crfbench.cli.status import Exit
 from crfbench.errors import UserError
 from crfbench.files import require_writable_file, write_atomically
 from crfbench.report.document import Document, printable
@@ -24,18 +25,21 @@ _BY_SUFFIX: dict[str, Format] = {".md": "markdown", ".tex": "latex", ".csv": "cs
 _NOT_TEXT = (".xlsx", ".xls", ".parquet", ".pdf", ".html", ".png", ".jsonl")
 
 
-class Exit(IntEnum):
-    REGRESSION = 1
-    USAGE = 2
-    UNMEASURED = 3
-    INTERRUPTED = 130
-
-
 @dataclass(frozen=True)
 class Results:
     """The real standard output. While a command runs, whatever else is printed goes to standard error."""
 
-    stream: TextIO = field(init=False, default_factory=lambda: sys.stdout)
+    stream: TextIO | None = field(init=False, default_factory=lambda: sys.stdout)
+
+    def write(self, text: str) -> None:
+        """It flushes, so that a full disk or a closed pipe shows before the exit status is chosen."""
+        if self.stream is None:
+            raise UserError("Cannot write the results: standard output is closed.")
+        try:
+            self.stream.write(text)
+            self.stream.flush()
+        except OSError as error:
+            raise UserError(f"Cannot write the results to standard output: {error.strerror}.") from error
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,8 @@ class Output(Results):
             format = self.format or _BY_SUFFIX.get(self.output.suffix.lower(), "table")
             write_atomically(self.output, render(document, format))
         else:
-            width = shutil.get_terminal_size().columns if self.stream.isatty() else None
-            self.stream.write(render(document, self.format or "table", width))
+            width = shutil.get_terminal_size().columns if self.stream and self.stream.isatty() else None
+            self.write(render(document, self.format or "table", width))
 
     def show_records(
         self, records: "Sequence[Record]", metrics: Sequence[str], baseline: str | None = None
@@ -76,4 +80,5 @@ class Output(Results):
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    with suppress(OSError):  # A message that is lost must change neither the results nor the status.
+        print(printable(message), file=sys.stderr)

@@ -39,14 +39,20 @@ def predict(
 
     from crfbench.data.loading import read_columns
     from crfbench.problem import Table
-    from crfbench.report.predictions import SUFFIXES, encode_frame, on_known, prediction_frame
+    from crfbench.report.predictions import (
+        SUFFIXES,
+        encode_frame,
+        on_known,
+        prediction_frame,
+        without_escape_codes,
+    )
 
     suffix = output.suffix.lower() if output else ".csv"
     if suffix not in SUFFIXES:
         raise UserError(f"--output must end in one of {', '.join(SUFFIXES)}, which {output} does not.")
     if strange := [role for role in listed(only) if role not in _ROLES]:
         raise unknown("role", strange[0], _ROLES)
-    trained = saved.open(sources, output)
+    trained = saved.open(sources)
     if output:
         require_writable_file(output, "--output")
     roles = trained.role_of_each_row()
@@ -64,4 +70,4 @@ def predict(
         write_atomically(output, content)
         say(f"Wrote {len(rows):,} rows to {output}.")
     else:
-        results.stream.write(content.decode())
+        results.write(without_escape_codes(content.decode()))

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from crfbench.cli.options import Sources, listed
 from crfbench.cli.output import say
 from crfbench.errors import UserError
-from crfbench.files import refuse_to_overwrite
 
 if TYPE_CHECKING:
     from crfbench.engine.trained import Trained
@@ -22,16 +21,13 @@ class SavedModel:
         list[str] | None, Option(metavar="FILE.py:CLASS", help="The plug-ins that it needs.")
     ] = None
 
-    def open(self, sources: Sources, output: Path | None) -> "Trained":
-        from crfbench.data.paths import files_of
+    def open(self, sources: Sources) -> "Trained":
         from crfbench.engine.trained import Trained
 
         choices = sources.choices()
         if len(choices) > 1:
             raise UserError("Give one data set, or none for the one that the model learned from.")
         trained = Trained.open(self.path, listed(self.model), choices[0] if choices else sources.options())
-        if output:
-            refuse_to_overwrite(output, "--output", files_of(trained.spec).values())
         whose = (
             "other data than the model's own"
             if trained.roles is None

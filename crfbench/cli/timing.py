@@ -8,7 +8,8 @@ from typer import Option
 
 from crfbench.cli.groups import with_groups
 from crfbench.cli.options import Baseline, Machine, Selection, Sources, assignments, listed
-from crfbench.cli.output import Exit, Output
+from crfbench.cli.output import Output
+from crfbench.cli.status import Exit
 from crfbench.errors import UserError
 
 

@@ -10,7 +10,7 @@ from crfbench.cli.groups import with_groups
 from crfbench.cli.options import Engine, Machine, Metrics, Selection, Sources, listed
 from crfbench.cli.output import Output, say
 from crfbench.errors import UserError
-from crfbench.files import refuse_to_overwrite, require_writable_file
+from crfbench.files import require_writable_file
 
 
 @with_groups
@@ -28,7 +28,6 @@ def train(
     metric: Metrics = None,
 ) -> None:
     """Fit one model once, and save it. With --split all, no row is kept for testing."""
-    from crfbench.data.paths import files_of
     from crfbench.engine.jobs import plan_jobs
     from crfbench.engine.plan import require_metrics_and_baseline
     from crfbench.engine.trained import train_and_save
@@ -47,7 +46,6 @@ def train(
         )
     source = DataSpec.parse(choices[0])
     require_writable_file(save, "--save")
-    refuse_to_overwrite(save, "--save", files_of(source).values())
     if output.output and output.output.resolve() == save.resolve():
         raise UserError(f"--save and --output both name {save}. Give one of them another name.")
     (study,) = replace(selection, seeds=1).studies(sources, tested=False)

@@ -1,6 +1,7 @@
 """Predictions as a file, under the user's own names."""
 
 import io
+import re
 from collections.abc import Iterator
 from statistics import NormalDist
 
@@ -17,6 +18,8 @@ SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".json")
 
 _DEVIATIONS_FOR_95 = NormalDist().inv_cdf(0.975)
 _SHEET_SHAPE = (1_048_575, 16_384)
+_STEERS_A_TERMINAL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""Control characters but the tab and the line feed, and the marks that reverse the order of text."""
 
 
 def prediction_frame(
@@ -81,6 +84,11 @@ def encode_frame(frame: pd.DataFrame, suffix: str) -> bytes:
     }
     safe = frame.assign(**texts).rename(columns=inert)
     return safe.to_csv(index=False, sep="\t" if suffix == ".tsv" else ",", lineterminator="\n").encode()
+
+
+def without_escape_codes(text: str) -> str:
+    """For printing, even into a pipe, which may end at a terminal. All other characters stay as they are."""
+    return _STEERS_A_TERMINAL.sub(lambda found: printable(found[0]), text)
 
 
 def _is_text(column: pd.Series) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from crfbench.analysis.comparison import marks_of
-from crfbench.analysis.gate import Finding
+from crfbench.analysis.gate import DEFAULT_TOLERANCE, Finding
 from crfbench.analysis.rows import by_block
 from crfbench.report.document import Document, Table, score
 from crfbench.spelling import setting, with_settings
@@ -33,7 +33,10 @@ def verdicts_document(findings: Sequence[Finding]) -> Document:
         for finding in findings
     ]
     tally = ", ".join(f"{count} {status}" for status, count in Counter(f.status for f in findings).items())
-    note = "'allowed' is the tolerance or two standard errors of the baseline's mean, whichever is more."
+    note = (
+        "Runs are paired by seed and fold. 'allowed' is the stated tolerance. Without one, it is "
+        f"{DEFAULT_TOLERANCE} or the noise between seeds, whichever is more."
+    )
     table = Table(
         f"Check: {tally}", lines, ["data", "split", "model"], ["status", "metric", "detail"], [note]
     )

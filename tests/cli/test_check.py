@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from crfbench.store.folder import pack_records
+from crfbench.store.folder import pack_records, read_records
 
 BASE = [0.80, 0.81, 0.79, 0.80]
 CHECK = "check new.jsonl --against base.jsonl"
@@ -12,6 +12,16 @@ CHECK = "check new.jsonl --against base.jsonl"
 def series(make_record):
     return lambda values=BASE, **changes: [
         make_record(v, seed=seed, **changes) for seed, v in enumerate(values)
+    ]
+
+
+@pytest.fixture
+def windows(make_record):
+    """The first of six folds in time."""
+    split = {"split": "time", "split_options": {"folds": 6, "gap": 0}}
+    return lambda values: [
+        make_record(value, fold=fold, split_hash=f"window {fold}", **split)
+        for fold, value in enumerate(values)
     ]
 
 
@@ -39,6 +49,47 @@ def test_a_drop_fails_however_wide_the_new_spread(gate, series):
 def test_a_drop_within_the_baselines_noise_or_the_tolerance_passes(gate, series):
     assert gate(series([0.77] * 4), base=series([0.75, 0.85, 0.75, 0.85]), status=0) == ["ok"]
     assert gate(series([0.77] * 4), "--tolerance", "accuracy=0.05", status=0) == ["ok"]
+
+
+def test_a_stated_tolerance_binds_whatever_the_noise(gate, series):
+    noisy = series([0.75, 0.85, 0.75, 0.85])
+    assert gate(series([0.77] * 4), "--tolerance", "accuracy=0.01", base=noisy, status=1) == ["regressed"]
+
+
+def test_a_drop_in_every_seed_is_no_noise(gate, series):
+    noisy = [0.75, 0.85, 0.75, 0.85]
+    assert gate(series([value - 0.03 for value in noisy]), base=series(noisy), status=1) == ["regressed"]
+
+
+def test_the_spread_between_time_windows_excuses_nothing(gate, windows):
+    base = windows([0.3, 0.9, 0.5, 0.8, 0.4, 0.7])
+    assert gate(windows([0.3, 0.7, 0.5, 0.8, 0.4, 0.7]), base=base, status=1) == ["regressed"]
+    assert gate(windows([0.3, 0.87, 0.5, 0.8, 0.4, 0.7]), base=base, status=0) == ["ok"]
+
+
+def test_with_two_classes_auc_is_gated(gate, series):
+    base, new = (series(metrics={"accuracy": 0.8, "auc": value}) for value in (0.83, 0.73))
+    assert gate(new, base=base, status=1) == ["regressed"]
+
+
+def test_a_row_that_lacks_folds_is_incomplete_on_either_side(gate, series, windows):
+    whole = windows([0.8] * 6)
+    assert gate(whole[:2], base=whole, status=3) == ["incomplete"]
+    assert gate(whole, base=whole[:2], status=3) == ["incomplete"]
+    assert gate(series() + whole[:2], status=3) == ["ok", "incomplete"]
+    gate(whole, "--update", base=whole[:2], status=0)
+    assert len(read_records([Path("base.jsonl")])) == 6
+
+
+def test_update_never_shrinks_the_baseline_unless_it_is_deleted(gate, cli, series, windows):
+    base = series() + series(model="gat")
+    for new in (base + windows([0.8] * 2), base[:-1], series(data_hash="other")[:3] + base[4:], series()):
+        gate(new, "--update", base=base, status=3)
+        assert len(read_records([Path("base.jsonl")])) == 8
+    assert "delete base.jsonl" in cli(CHECK, "--update", status=3).stderr
+    Path("base.jsonl").unlink()
+    cli(CHECK, "--update")
+    assert len(read_records([Path("base.jsonl")])) == 4
 
 
 @pytest.mark.parametrize(("loss", "status"), [(0.5, 0), (1.5, 1)])
