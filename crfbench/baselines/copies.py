@@ -14,6 +14,8 @@ from crfbench.problem import Matrix
 
 _CELLS_AT_ONCE = 2**16
 _ROWS_AT_ONCE = 4096
+_FIRST_COLUMNS = 8
+"""In most tables these already tell all the rows apart."""
 _COLUMN_BLOCKS = 8
 _TIMES_CHANCE = 5
 _LARGEST_SHARE = 0.1
@@ -37,6 +39,8 @@ class Copies(NamedTuple):
 def find_copies(features: Matrix, targets: np.ndarray) -> Copies:
     """A row with no known target is a copy of none."""
     is_labelled = ~np.isnan(targets).all(axis=1)
+    if not _equal_pairs(row_digests(features[:, :_FIRST_COLUMNS])):
+        return Copies()
     by_block = _block_digests(features)[is_labelled]
     inputs = by_block.sum(axis=1)
     equal_inputs = _equal_pairs(inputs)

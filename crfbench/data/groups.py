@@ -1,7 +1,7 @@
 """Which rows of a user's table belong together: those of one patient or customer, and copies of a row."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -18,6 +18,8 @@ _ID_NAME = re.compile(
     rf"(?i:(.+[ _.-])?(id|uu?id|guid)|id[ _.-].+|({_SUBJECTS})[ _.-]?(id|no|nr|nbr|num|number|code|key|name|#)?)"
     r"|.*[a-z]I[dD]"
 )
+EXACT_BELOW = 2**53
+"""Longer ids can differ and still be one float."""
 _MANY_GROUPS = 15
 _SMALL_GROUP = 0.1
 """The largest share of the rows that the group of a typical row holds."""
@@ -36,12 +38,24 @@ def _count_small_groups(relation: Relation, name: str) -> int:
     values = relation.numbers(name)
     if relation.column(name).kind == "date" or (np.floor(values) < values).any():
         return 0
-    keys = group_keys(relation, name)
-    sizes = np.unique(keys[keys != NO_GROUP], return_counts=True)[1]
+    sizes = np.unique(_column_codes(relation, name)[~np.isnan(values)], return_counts=True)[1]
     if len(sizes) == sizes.sum():
         return 0
     typical_size = np.median(np.repeat(sizes, sizes))
     return len(sizes) if typical_size <= _SMALL_GROUP * len(relation) else 0
+
+
+def decides_a_target(relation: Relation, name: str, targets: Sequence[str]) -> bool:
+    """Whether some target differs between the column's groups, and never within one."""
+    values = np.column_stack([relation.numbers(target) for target in targets])
+    return _decide_a_target(_column_codes(relation, name), values)
+
+
+def _column_codes(relation: Relation, name: str) -> np.ndarray:
+    values = relation.numbers(name)
+    if (np.abs(values) >= EXACT_BELOW).any():
+        return _codes(group_keys(relation, name))
+    return np.unique(values, return_inverse=True, equal_nan=False)[1]
 
 
 def group_keys(relation: Relation, name: str) -> np.ndarray:
@@ -78,7 +92,7 @@ def find_groups(
         return Groups(copies.same_inputs, copies.same_answers), notes
 
     codes = _codes(keys)
-    notes.insert(0, f"Groups: the {len(np.unique(codes)):,} values of '{column}', which is not a feature.")
+    notes.insert(0, f"Groups: the {len(np.unique(codes)):,} values of '{column}'.")
     together = merged_groups(codes, copies.same_inputs)
     if asked or _decide_a_target(codes, targets):
         return Groups(together, merged_groups(codes, copies.same_answers), keys), notes

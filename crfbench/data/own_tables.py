@@ -8,7 +8,7 @@ from scipy import sparse
 
 from crfbench.data.audit import about_parted_copies, audited_table
 from crfbench.data.features import side_by_side
-from crfbench.data.groups import find_groups, group_keys
+from crfbench.data.groups import decides_a_target, find_groups, group_keys
 from crfbench.data.relation import Relation
 from crfbench.data.roles import Roles, assign, is_none, optional_column, split_parts, with_group
 from crfbench.data.selection import find, listing, require
@@ -72,11 +72,9 @@ def _time(relation: Relation, roles: Roles, asked: str | None, schema: Schema | 
 
 
 def _inferred(sources: Sources, relation: Relation, roles: Roles, time: str | None) -> Table:
-    """The time is a feature too, so that a model can learn a trend, even where it also tells the rows apart."""
-    not_features = roles.taken
-    if time and time not in (*roles.ignored, roles.group):
-        not_features = not_features - {time}
-        roles = replace(roles, keys=[key for key in roles.keys if key != time or key == roles.best_id])
+    if time and time != roles.best_id:
+        roles = replace(roles, keys=[key for key in roles.keys if key != time])
+    not_features = _not_features(relation, roles, time, group_was_asked=bool(sources.spec.group))
     positive = sources.spec.positive
     table = make_table(
         relation, sources.name, roles.targets, ignore=not_features, time=time, positive=positive
@@ -90,6 +88,18 @@ def _inferred(sources: Sources, relation: Relation, roles: Roles, time: str | No
         *([f"Time: '{time}'."] if time else []),
     ]
     return replace(table, notes=(*understood, *table.notes))
+
+
+def _not_features(relation: Relation, roles: Roles, time: str | None, *, group_was_asked: bool) -> set[str]:
+    """The time is a feature, so that a model can learn a trend, even where it also tells the rows apart.
+
+    So is an id whose groups a split in time may part: what a customer did before bears on the next order.
+    """
+    if time is None:
+        return roles.taken
+    if roles.group and not group_was_asked and not decides_a_target(relation, roles.group, roles.targets):
+        roles = replace(roles, group=None)
+    return roles.taken - ({time} - {*roles.ignored, roles.group})
 
 
 def _groups(table: Table, parts: list[Relation], *, asked: bool) -> tuple[Groups, list[str]]:

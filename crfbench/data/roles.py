@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from crfbench.data.arff import meka_labels, mulan_labels
-from crfbench.data.groups import repeating_id
+from crfbench.data.groups import EXACT_BELOW, repeating_id
 from crfbench.data.relation import Relation
 from crfbench.data.selection import find, listing, require, select
 from crfbench.data.sources import Sources
@@ -18,7 +18,6 @@ from crfbench.schema import Schema
 _ID = re.compile(r"id|(node|row)[ _.-]?id|node|index", re.IGNORECASE)
 _KEY = re.compile(r"(?i:.+[ _.-]id|id[ _.-].+|u?uid|index|level_0|unnamed: 0(\.\d+)?)|.*[a-z]I[dD]")
 _SHORTEST_COUNT = 20
-_EXACT_BELOW = 2**53  # Longer ids can differ and still be one float.
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 _NO_PART = ("none", "unlabelled", "unlabeled")
 
@@ -152,7 +151,7 @@ def is_key(relation: Relation, name: str) -> bool:
     values = relation.numbers(name)
     if name in relation.empty or (np.floor(values) < values).any():
         return False
-    if (np.abs(values) >= _EXACT_BELOW).any():
+    if (np.abs(values) >= EXACT_BELOW).any():
         return len(set(relation.text(name))) == len(values)
     return len(np.unique(values, equal_nan=False)) == len(values)
 

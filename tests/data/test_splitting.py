@@ -228,7 +228,9 @@ def test_in_time_known_customers_are_scored_unless_they_give_the_target_away():
     customers = np.arange(240) // 3 - np.arange(240) % 3 * 5
     frame = noise(date=DAYS, customer_id=customers)
     assert scored_rows(from_frame(frame)) == list(range(40, 240))
+    assert "customer_id" in from_frame(frame).feature_names
     for table in (from_frame(frame, group="customer_id"), from_frame(frame.assign(y=np.sin(customers)))):
+        assert "customer_id" not in table.feature_names
         assert 40 < len(scored_rows(table)) < 200
         assert_kept_together(splits(table), customers)
         assert "share their 'customer_id'" in splits(table)[0].notes[0]
