@@ -84,7 +84,11 @@ def test_on_dask_a_plugin_that_kills_its_worker_fails_its_own_row_and_no_other(r
     Path("fatal.py").write_text(
         "import os\nclass Fatal:\n    def __init__(self): os._exit(1)\n    fit = get_params = predict_proba = None\n"
     )
-    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), loopback_cluster(1) as cluster:
+    settings = {
+        "distributed.scheduler.allowed-failures": 0,
+        "distributed.deploy.lost-worker-timeout": "1h",  # or the cluster gives up on one that is restarting
+    }
+    with dask.config.set(settings), loopback_cluster(1) as cluster:
         command = "run sbm --model prior,lp,fatal.py:Fatal --seeds 2 --scheduler"
         found = rows(command, cluster.scheduler_address, status=3)
     assert [(row["runs"], row["failed"]) for row in found] == [(2, 0), (2, 0), (0, 2)]
