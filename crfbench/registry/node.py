@@ -120,7 +120,6 @@ NODE = TaskEntry(
         "gcrf",
         "registry.tables",
         "settings.tables",
-        "tasks.table_splits",
         "tasks.tables",
     ),
     libraries=("numba", "numpy", "scikit-learn", "scipy", "torch", "torch-geometric"),
