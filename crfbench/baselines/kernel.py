@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 from scipy.special import logit
-from sklearn.metrics.pairwise import manhattan_distances
 
 from crfbench.baselines.calibration import label_lines
 from crfbench.baselines.columns import averages
-from crfbench.baselines.predictor import Standardised
+from crfbench.baselines.distances import manhattan
+from crfbench.baselines.folds import inner_folds
+from crfbench.baselines.kernel_tuning import among_landmarks, tune
+from crfbench.baselines.landmarks import make_landmarks
+from crfbench.baselines.predictor import Standardised, are_few, tied_rows
 from crfbench.problem import Dependence, Matrix
 
 _ROWS_AT_ONCE = 2000
-_TUNING_ROWS = 1000
-_DECAYS = (0.5, 1.0, 2.0, 4.0)
-"""How far the log of the kernel falls over the mean distance between two rows."""
-_PENALTIES = np.geomspace(0.01, 10, 7)
-_JITTER = 1e-7  # Equal landmarks would make the system singular.
+_TUNING_ROWS = 2500
+_TUNING_FOLDS = 3
 _USUAL_SLOPE = 2.0
 """Logits for each standard deviation of a label, which is exact near a probability of one half."""
 _LEAST_GAIN = 0.1
@@ -28,11 +28,11 @@ _STIFFNESS = 2.0
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class KernelRidge(Standardised):
-    """Ridge regression on exp(−γ·‖x − c‖₁), for landmarks c drawn from the training rows.
+    """Ridge regression on exp(−γ·‖x − c‖₁), for landmarks c near centres of training rows.
 
-    With every row a landmark it is exact. With more rows it is Nyström's approximation, whose time is linear
-    in them. γ and the penalty are those whose leave-one-out fits of a sample correlate best with its labels.
-    Such fits also give each label the line that turns them into logits.
+    This is Nyström's approximation, whose time is linear in the rows. γ and the penalty are those whose
+    held-out fits of a sample correlate best with its labels. Such fits also give each label the line that turns
+    them into logits. They leave out one row at a time, or folds where rows are tied by a group or by time.
     """
 
     landmarks: int
@@ -41,33 +41,53 @@ class KernelRidge(Standardised):
         return self.left_out_
 
     def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
-        levels, goals = logit(averages(targets, binary=True)), _standardised(targets)
-        chosen, others = np.split(
-            np.random.default_rng(self.seed).permutation(len(targets)), [self.landmarks]
-        )
-        self.landmarks_ = features[chosen]
-        distances, sample = manhattan_distances(self.landmarks_), slice(_TUNING_ROWS)
-        self.gamma_, self.penalty_ = _tune(distances[sample, sample], goals[chosen[sample]])
-        among = np.exp(-self.gamma_ * distances, out=distances)
-        weights, fits = self._solve(features, goals, chosen, others, among)
+        generator = np.random.default_rng(self.seed)
+        self.landmarks_ = make_landmarks(features, dependence, self.landmarks, generator)
+        goals, tied = _standardised(targets), tied_rows(len(targets), dependence)
+        sample, others = np.split(generator.permutation(len(targets)), [_TUNING_ROWS])
+        folds = []
+        if not are_few(tied):
+            folds = inner_folds(
+                targets[sample], _TUNING_FOLDS, self.seed, stratify=True, dependence=dependence.take(sample)
+            )
 
-        gain = _USUAL_SLOPE * max(np.vdot(fits, goals) / (np.vdot(fits, fits) or 1.0), _LEAST_GAIN)
-        slopes, intercepts = label_lines(levels + gain * fits, targets, _STIFFNESS)
+        distances = manhattan(features[sample], self.landmarks_)
+        spacing = manhattan(self.landmarks_, self.landmarks_)
+        self.gamma_, self.penalty_, sample_fits = tune(distances, spacing, goals[sample], tied[sample], folds)
+        of_sample, among = np.exp(-self.gamma_ * distances), among_landmarks(self.gamma_, spacing)
+        weights, fits = self._solve(features, goals, sample, others, of_sample, among)
+        fits[tied] = np.nan
+        if folds:
+            fits[sample] = sample_fits
+        self._calibrate(weights, fits, goals, targets)
+
+    def _calibrate(
+        self, weights: np.ndarray, fits: np.ndarray, goals: np.ndarray, labels: np.ndarray
+    ) -> None:
+        """Make logits of the `weights`, by the held-out `fits`. Those are NaN in a row that has none."""
+        levels, scored = logit(averages(labels, binary=True)), np.nan_to_num(fits)
+        gain = _USUAL_SLOPE * max(np.vdot(scored, goals) / (np.vdot(scored, scored) or 1.0), _LEAST_GAIN)
+        slopes, intercepts = label_lines(levels + gain * fits, labels, _STIFFNESS)
         self.weights_, self.intercepts_ = slopes * gain * weights, slopes * levels + intercepts
         self.left_out_ = slopes * gain * fits + self.intercepts_
 
     def _solve(
-        self, features: Matrix, goals: np.ndarray, chosen: np.ndarray, others: np.ndarray, among: np.ndarray
+        self,
+        features: Matrix,
+        goals: np.ndarray,
+        sample: np.ndarray,
+        others: np.ndarray,
+        of_sample: np.ndarray,
+        among: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The weights and each row's leave-one-out fit. `among` is the kernel of the `chosen` rows."""
+        """The weights and each row's leave-one-out fit, given the kernel `of_sample` and `among` the landmarks."""
 
         def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            yield chosen, among
+            yield sample, of_sample
             for rows in _in_blocks(others):
                 yield rows, self._kernel(features[rows])
 
-        system, moments = self.penalty_ * among, np.zeros((len(chosen), goals.shape[1]))
-        system[np.diag_indices(len(chosen))] += _JITTER
+        system, moments = self.penalty_ * among, np.zeros((len(among), goals.shape[1]))
         for rows, kernel in blocks():
             system += kernel.T @ kernel
             moments += kernel.T @ goals[rows]
@@ -87,7 +107,7 @@ class KernelRidge(Standardised):
         return np.vstack(fits) + self.intercepts_
 
     def _kernel(self, features: Matrix) -> np.ndarray:
-        return np.exp(-self.gamma_ * manhattan_distances(features, self.landmarks_))
+        return np.exp(-self.gamma_ * manhattan(features, self.landmarks_))
 
     def __getstate__(self) -> dict[str, Any]:
         """The scores of the training rows serve only the fit."""
@@ -102,17 +122,3 @@ def _standardised(labels: np.ndarray) -> np.ndarray:
 
 def _in_blocks(rows: np.ndarray) -> list[np.ndarray]:
     return [rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)]
-
-
-def _tune(distances: np.ndarray, goals: np.ndarray) -> tuple[float, float]:
-    """γ and the penalty. One eigendecomposition gives the leave-one-out fits of every penalty."""
-    trials = []
-    for gamma in np.array(_DECAYS) / (distances.mean() or 1.0):
-        strengths, directions = linalg.eigh(np.exp(-gamma * distances), driver="evd")
-        projected, squares = directions.T @ goals, directions**2
-        for penalty in _PENALTIES:
-            inverse = 1 / (strengths + penalty)[:, None]
-            fits = goals - directions @ (inverse * projected) / (squares @ inverse)
-            agreement = np.vdot(fits, goals) / (np.linalg.norm(fits) or 1.0)
-            trials.append((agreement, float(gamma), float(penalty)))
-    return max(trials)[1:]

@@ -50,8 +50,8 @@ class Predictor(BaseEstimator):
         self, features: Any, targets: np.ndarray, folds: Sequence[Fold], dependence: Dependence = INDEPENDENT
     ) -> np.ndarray:
         """Scores of the training rows, made without them or any row tied to them. NaN in a row that gets none."""
-        tied = _tied_rows(len(targets), dependence)
-        can_leave_out = self.varying_.any() and tied.mean() <= _FEW_IN_GROUPS
+        tied = tied_rows(len(targets), dependence)
+        can_leave_out = self.varying_.any() and are_few(tied)
         if can_leave_out and (left_out := self._left_out(features, targets)) is not None:
             scores = np.tile(self.constants_, (len(targets), 1))
             scores[:, self.varying_] = left_out
@@ -141,13 +141,18 @@ def _within_reason(scores: np.ndarray, targets: np.ndarray, binary: bool) -> np.
     return np.where(np.isnan(margin), scores, bounded)
 
 
-def _tied_rows(count: int, dependence: Dependence) -> np.ndarray:
+def tied_rows(count: int, dependence: Dependence) -> np.ndarray:
     """Whether leaving out each row alone would leave its future, or a row of its group, to learn from."""
     if dependence.steps is not None:
         return np.ones(count, dtype=bool)
     if dependence.groups is None:
         return np.zeros(count, dtype=bool)
     return np.bincount(dependence.groups)[dependence.groups] > 1
+
+
+def are_few(tied: np.ndarray) -> bool:
+    """Whether to leave out one row at a time and ignore the `tied` ones, instead of making folds."""
+    return bool(tied.mean() <= _FEW_IN_GROUPS)
 
 
 def count_rows(features: Any) -> int:

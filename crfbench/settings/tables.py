@@ -102,7 +102,7 @@ class KernelSettings(Settings):
         2500,
         ge=2,
         le=20_000,
-        description="Most training rows that kernel-ridge keeps; with them all it is exact",
+        description="Most landmarks of kernel-ridge, which are made from centres of five rows",
     )
 
 

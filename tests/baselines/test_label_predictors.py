@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit
-from sklearn import kernel_ridge
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from crfbench.baselines.calibration import Calibration
@@ -14,6 +15,7 @@ from crfbench.baselines.forest import ExtraTrees
 from crfbench.baselines.kernel import KernelRidge
 from crfbench.baselines.linear import Linear
 from crfbench.baselines.peers import Chain
+from crfbench.problem import Dependence
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(900, 3))
@@ -25,16 +27,34 @@ def assert_on_a_rising_line(ours, theirs):
         assert np.corrcoef(first, second)[0, 1] == pytest.approx(1, abs=1e-8)
 
 
-def test_kernel_ridge_and_its_left_out_scores_match_scikit_learn():
-    ours = KernelRidge(binary=True, landmarks=50).fit(X[:50], LABELS[:50])
-    scaled, centred = ours.scaler_.transform(X).astype(float), LABELS[:50] - LABELS[:50].mean(axis=0)
-    theirs = kernel_ridge.KernelRidge(ours.penalty_, kernel="laplacian", gamma=ours.gamma_)
-    assert_on_a_rising_line(ours.predict(X), theirs.fit(scaled[:50], centred).predict(scaled))
+def test_kernel_ridge_and_its_left_out_scores_match_scikit_learn(monkeypatch):
+    monkeypatch.setattr("crfbench.baselines.kernel_tuning._JITTER", 1e-10)
+    ours = KernelRidge(binary=True, landmarks=30).fit(X[:50], LABELS[:50])
+    nystroem = Nystroem("laplacian", gamma=ours.gamma_, n_components=30).fit(ours.landmarks_.astype(float))
+    mapped = nystroem.transform(ours.scaler_.transform(X).astype(float))
+    centred, theirs = LABELS[:50] - LABELS[:50].mean(axis=0), Ridge(ours.penalty_, fit_intercept=False)
+    assert_on_a_rising_line(ours.predict(X), theirs.fit(mapped[:50], centred).predict(mapped))
     left_out = [
-        theirs.fit(scaled[:50][others], centred[others]).predict(scaled[:50][~others])
+        theirs.fit(mapped[:50][others], centred[others]).predict(mapped[:50][~others])
         for others in ~np.eye(50, dtype=bool)
     ]
     assert_on_a_rising_line(ours.held_out(X[:50], LABELS[:50], []), np.vstack(left_out))
+
+
+@pytest.mark.parametrize("tie", ["groups", "steps"])
+def test_kernel_ridge_stays_unsure_where_only_tied_rows_share_their_labels(tie):
+    generator, run = np.random.default_rng(5), np.arange(600) // 10
+    features = generator.normal(size=(60, 8))[run] + generator.normal(0, 0.2, (600, 8))
+    coin_flips = generator.integers(2, size=(60, 3)).astype(float)[run]
+    new_rows = generator.normal(size=(300, 8))
+    dependence = Dependence(groups=run) if tie == "groups" else Dependence(steps=np.arange(600))
+
+    def confidence(dependence):
+        model = KernelRidge(binary=True, landmarks=300).fit(features, coin_flips, dependence)
+        return model.predict(new_rows).std(axis=0).mean()
+
+    assert confidence(dependence) < 0.4
+    assert confidence(Dependence()) > 1
 
 
 def test_few_landmarks_learn_from_every_row_even_partly_labelled(monkeypatch):
