@@ -51,11 +51,12 @@ def join(sheet: Sheet, names: Sequence[str] | np.ndarray, what: str) -> Pairs:
 
 def _without_comments(sheet: Sheet, known: pa.Array) -> Sheet:
     """A line that starts with # or % is a pair only where a name starts so."""
+    starts = as_text(sheet.cells.column(0))
+    is_comment = np.zeros(len(starts), dtype=bool)
     for mark in "#%":
-        is_marked = np.asarray(pc.starts_with(as_text(sheet.cells.column(0)), mark))
-        if is_marked.any() and not pc.any(pc.starts_with(known, mark)).as_py():
-            sheet = sheet.taking(np.flatnonzero(~is_marked))
-    return sheet
+        if not pc.any(pc.starts_with(known, mark)).as_py():
+            is_comment |= np.asarray(pc.starts_with(starts, mark))
+    return sheet.taking(np.flatnonzero(~is_comment)) if is_comment.any() else sheet
 
 
 def _row(sheet: Sheet, place: int) -> list[str]:

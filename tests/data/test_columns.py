@@ -218,3 +218,14 @@ def test_a_short_year_that_may_come_first_is_in_doubt():
 def test_a_number_among_a_dataframes_dates_is_not_a_moment_in_1970():
     column, _ = first_column([pd.Timestamp("2024-01-01"), 45310, pd.Timestamp("2024-01-02")])
     assert column.fault.row == 1
+
+
+def test_ids_with_leading_zeros_still_name_rows_and_groups(read):
+    rows = np.arange(120)
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=120), "y": rows // 3 % 2})
+    frame = frame.assign(
+        visit_id=[f"{row:04}" for row in rows], patient_id=[f"{row // 3:03}" for row in rows]
+    )
+    table = read(frame.to_csv(index=False), target="y")
+    assert (table.feature_names, table.ids[7], table.schema.group) == (("x",), "0007", "patient_id")
+    assert len(np.unique(table.groups.together)) == 40

@@ -19,7 +19,6 @@ _FEW_LEVELS = 20
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_LEADING_ZERO = r"^0\d+$"
 _CODE, _CODE_LIKE_NA = r"^[A-Z]{2,5}$", r"^([A-Z]{2}|APAC|EMEA)$"
 
 _Typed = tuple[Column, np.ndarray]
@@ -124,7 +123,9 @@ def _in_plain_form(text: pa.ChunkedArray, sheet: Sheet, missing: pa.Array) -> pa
 
 
 def _has_leading_zero(text: pa.Array | pa.ChunkedArray) -> bool:
-    return bool(matching(text.filter(pc.starts_with(text, "0")).unique(), _LEADING_ZERO).any())
+    """Whether any is a code such as 007."""
+    suspects = text.filter(pc.starts_with(text, "0"))
+    return len(suspects) > 0 and pc.any(pc.ascii_is_decimal(pc.utf8_slice_codeunits(suspects, 1))).as_py()
 
 
 @dataclass(frozen=True, eq=False)

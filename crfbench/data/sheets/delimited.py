@@ -10,9 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from crfbench.data.relation import MISSING, as_number
+from crfbench.data.sheets.dates import looks_like_a_date
 from crfbench.data.sheets.header import Header, find_header, is_header
 from crfbench.data.sheets.layout import (
     Record,
@@ -24,7 +26,7 @@ from crfbench.data.sheets.layout import (
     usual_width,
 )
 from crfbench.data.sheets.numbers import decimal_mark, usual_mark
-from crfbench.data.sheets.sheet import Hints, Sheet, column_names, saved_index, without_padding
+from crfbench.data.sheets.sheet import Hints, Sheet, column_names, is_text, saved_index, without_padding
 from crfbench.data.text import read_utf8
 from crfbench.errors import UserError
 
@@ -51,10 +53,15 @@ def read_delimited(path: Path, hints: Hints) -> Sheet:
     rows = [row for row in rows[header.body :] if len(row) == len(header.names)]
     decimal, regional = decimal_mark(cell for row in rows for cell in row), separator == ";"
     mark = None if hints.pairs else usual_mark(decimal, regional)
-    numeric = [
-        name for name, *cells in zip(header.names, *rows, strict=True) if mark and _are_amounts(cells, mark)
-    ]
-    cells, kept = without_padding(body.read(numeric, mark or "."), header.present)
+    samples = {
+        name: {cell.strip() for cell in cells} - {*MISSING}
+        for name, *cells in zip(header.names, *rows, strict=True)
+    }
+    numeric = [name for name, words in samples.items() if mark and _are_amounts(words, len(rows), mark)]
+    cells = body.read(numeric, mark or ".")
+    if codes := {name for name in numeric if _may_have_lost_zeros(samples[name], cells[name])}:
+        cells = body.read([name for name in numeric if name not in codes], mark or ".")
+    cells, kept = without_padding(cells, header.present)
     return Sheet(
         str(path),
         cells,
@@ -166,14 +173,17 @@ class _Body:
         return rows
 
 
-def _are_amounts(cells: list[str], decimal: str) -> bool:
+def _are_amounts(words: set[str], rows: int, decimal: str) -> bool:
     """Numbers that do not look like ids, codes or dates, whose spelling would be asked for."""
-    known = [cell.strip() for cell in cells if cell not in MISSING]
-    distinct = set(known)
-    if all(map(str.isdigit, distinct)):
-        is_padded = any(len(cell) > 1 and cell[0] == "0" for cell in distinct)
-        is_of_one_width = len({*map(len, distinct)}) == 1 and len(known[0]) > 1  # A leading zero may follow.
-        if is_padded or is_of_one_width or len(distinct) == len(known):
-            return False
+    if all(map(str.isdigit, words)):
+        is_padded = any(len(word) > 1 and word[0] == "0" for word in words)
+        return 0 < len(words) < rows and not is_padded and not looks_like_a_date(min(words))
     other = "," if decimal == "." else "."
-    return all(other not in cell and as_number(cell.replace(",", ".")) is not None for cell in distinct)
+    return all(other not in word and as_number(word.replace(",", ".")) is not None for word in words)
+
+
+def _may_have_lost_zeros(words: set[str], numbers: pa.ChunkedArray) -> bool:
+    """Whether the first rows are digits of one length, and a later number has fewer."""
+    length, *others = {len(word) for word in words}
+    are_of_one_length = length > 1 and not others and all(map(str.isdigit, words))
+    return are_of_one_length and not is_text(numbers) and pc.min(numbers).as_py() < 10 ** (length - 1)
