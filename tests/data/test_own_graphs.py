@@ -71,9 +71,10 @@ def test_neighbours_depend_on_neither_units_nor_labels(read):
     assert read("b,a\n1,2\n", graph.schema).labels.tolist() == [-1]
 
 
-def test_a_feature_that_gives_the_class_away_is_pointed_out(read):
+def test_a_feature_that_gives_the_class_away_is_refused(read):
     frame = pd.DataFrame({"x": np.sin(np.arange(30)), "code": [0, 1, 2] * 10, "y": list("abc") * 10})
-    assert any("'y': 'code'." in note for note in read(frame.to_csv(), target="y", knn=2).notes)
+    with pytest.raises(UserError, match="'code' is the target 'y'"):
+        read(frame.to_csv(), target="y", knn=2)
 
 
 def test_classes_that_are_spelled_almost_alike_are_pointed_out(read):
