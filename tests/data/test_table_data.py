@@ -97,7 +97,7 @@ def test_a_sample_has_the_covariance_of_its_field():
 
 @pytest.mark.parametrize("outputs", [1, 2, 7])
 def test_a_sample_is_its_smoothed_signal_plus_correlated_noise(outputs, monkeypatch):
-    """To the last bit unless it is wide, since stored baselines know their data by its hash."""
+    """Up to the rounding that gives a sample one hash on any processor."""
     spec = DataSpec(source=f"gcrf-sample:rows=10,outputs={outputs},features=4,signal=2,alpha=1,beta=3")
     table = load(spec)
     generator, ring = np.random.default_rng(0), table.structure
@@ -105,9 +105,9 @@ def test_a_sample_is_its_smoothed_signal_plus_correlated_noise(outputs, monkeypa
     covariance = np.linalg.inv(2 * (np.diag(1 + 3 * ring.sum(axis=1)) - 3 * ring))
     assert (ring.sum(axis=1) == min(outputs - 1, 2)).all()
     expected = 2 * features @ weights @ covariance + noise @ np.linalg.cholesky(covariance).T
-    np.testing.assert_array_equal(table.targets, expected)
+    np.testing.assert_allclose(table.targets, expected, atol=1e-6)
     monkeypatch.setattr("crfbench.data.samples.WIDE_OUTPUTS", 0)
-    np.testing.assert_allclose(load(spec).targets, expected)
+    np.testing.assert_allclose(load(spec).targets, expected, atol=1e-6)
 
 
 def test_samples_are_seeded():
