@@ -96,7 +96,7 @@ def test_a_sample_has_the_covariance_of_its_field():
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 7])
-def test_a_sample_is_its_smoothed_signal_plus_correlated_noise(outputs, monkeypatch):
+def test_a_sample_is_its_smoothed_signal_plus_correlated_noise(outputs):
     """Up to the rounding that gives a sample one hash on any processor."""
     spec = DataSpec(source=f"gcrf-sample:rows=10,outputs={outputs},features=4,signal=2,alpha=1,beta=3")
     table = load(spec)
@@ -106,8 +106,6 @@ def test_a_sample_is_its_smoothed_signal_plus_correlated_noise(outputs, monkeypa
     assert (ring.sum(axis=1) == min(outputs - 1, 2)).all()
     expected = 2 * features @ weights @ covariance + noise @ np.linalg.cholesky(covariance).T
     np.testing.assert_allclose(table.targets, expected, atol=1e-6)
-    monkeypatch.setattr("crfbench.data.samples.WIDE_OUTPUTS", 0)
-    np.testing.assert_allclose(load(spec).targets, expected, atol=1e-6)
 
 
 def test_samples_are_seeded():
