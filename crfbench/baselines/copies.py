@@ -39,7 +39,7 @@ class Copies(NamedTuple):
 def find_copies(features: Matrix, targets: np.ndarray) -> Copies:
     """A row with no known target is a copy of none."""
     is_labelled = ~np.isnan(targets).all(axis=1)
-    if not _equal_pairs(row_digests(features[:, :_FIRST_COLUMNS])):
+    if _all_differ(features):
         return Copies()
     by_block = _block_digests(features)[is_labelled]
     inputs = by_block.sum(axis=1)
@@ -99,6 +99,20 @@ def _cell_digests(cells: np.ndarray, salts: np.ndarray) -> np.ndarray:
         bits ^= bits >> np.uint64(shift)
         bits *= salts
     return bits
+
+
+def _all_differ(features: Matrix) -> bool:
+    """Whether no two rows are equal. Ever more columns are read, but only of the rows that still have a match."""
+    rows, width = np.arange(features.shape[0]), _FIRST_COLUMNS
+    digests = row_digests(features[:, :width])
+    while True:
+        _, pattern_of_row, counts = np.unique(digests, return_inverse=True, return_counts=True)
+        has_match = counts[pattern_of_row] > 1
+        if not has_match.any() or width >= features.shape[1]:
+            return not has_match.any()
+        rows = rows[has_match]
+        digests = digests[has_match] + row_digests(features[:, width : 3 * width][rows], width)
+        width *= 3
 
 
 def _block_digests(features: Matrix) -> np.ndarray:

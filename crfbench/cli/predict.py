@@ -61,7 +61,7 @@ def predict(
         raise UserError(f"No row has that role. The rows here are: {', '.join(dict.fromkeys(roles))}.")
     for name, (_, true) in trained.data.schema.words.items():
         say(f"  '{name}_probability' is the chance of '{true}'.")
-    kept = read_columns(trained.spec, keep) if keep else {}
+    kept = read_columns(trained.spec, keep, trained.data.schema) if keep else {}
     prediction = trained.predict_given_known(rows) if use_known else trained.predict(rows)
     if use_known and isinstance(trained.data, Table):
         say(f"  {on_known(trained.data, rows)}")

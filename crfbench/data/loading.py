@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from crfbench.data.audit import audited_named_table
 from crfbench.data.catalog import CATALOG, Generated, Named, existing_file
 from crfbench.data.conform import conformed_graph, conformed_table, ignoring
 from crfbench.data.download import fetch
@@ -129,7 +130,12 @@ def _adjusted(data: Dataset, sources: Sources, schema: Schema | None) -> Dataset
         return data
     sources.refuse(("positive",), f"the labels of {data.name} are 0 and 1 already.")
     data = ignoring(data, spec.ignore) if spec.ignore else data
-    return conformed_table(data, schema) if schema else for_task(data, task)
+    if spec.time == "none":
+        data = replace(data, times=None)
+    if schema:
+        return conformed_table(data, schema)
+    data = for_task(data, task)
+    return audited_named_table(data) if isinstance(CATALOG.get(spec.family), Named) else data
 
 
 def _own(sources: Sources, schema: Schema | None) -> Dataset:

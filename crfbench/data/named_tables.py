@@ -52,11 +52,11 @@ def read_highway(folder: Path, name: str) -> Table:
         f"Every target is 0 for {len(longest_silence(table)):,} rows on end. Null AUC and pooled R² mostly reward "
         "noticing that: judge models on highway-adasevci-live."
     )
-    return replace(for_task(table, "hybrid"), gap=_HIGHWAY_HORIZON, notes=(note,))
+    return replace(for_task(table, "hybrid"), gap=_HIGHWAY_HORIZON, notes=(note,), cautions=(note,))
 
 
 def read_live_highway(folder: Path, name: str) -> Table:
     table = read_highway(folder, name)
     outage = longest_silence(table)
     kept = {key: np.delete(getattr(table, key), outage, axis=0) for key in ("features", "targets", "times")}
-    return replace(table, **kept, notes=())
+    return replace(table, **kept, notes=(), cautions=())

@@ -12,6 +12,7 @@ from crfbench.data.groups import EXACT_BELOW, repeating_id
 from crfbench.data.relation import Relation
 from crfbench.data.selection import find, listing, require, select
 from crfbench.data.sources import Sources
+from crfbench.data.times import holds_numbers, numbers_of
 from crfbench.errors import UserError
 from crfbench.schema import Schema
 
@@ -157,8 +158,8 @@ def is_key(relation: Relation, name: str) -> bool:
 
 
 def _counts_rows(relation: Relation, name: str) -> bool:
-    values = relation.numbers(name)
-    is_long = len(values) >= _SHORTEST_COUNT and relation.column(name).kind == "numeric"
+    values = numbers_of(relation, name)
+    is_long = len(values) >= _SHORTEST_COUNT and holds_numbers(relation, name)
     return is_long and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 

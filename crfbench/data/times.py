@@ -94,13 +94,26 @@ def _may_be_time(relation: Relation, name: str) -> bool:
     return not _BIRTH.search(name) and 2 * len(_known(relation, name)) > len(relation)
 
 
+def holds_numbers(relation: Relation, name: str) -> bool:
+    """Also where leading zeros, as in 01, 02 and 03, have made the column nominal."""
+    return all(level.isdecimal() for level in relation.column(name).levels)
+
+
+def numbers_of(relation: Relation, name: str) -> np.ndarray:
+    """The numbers that a column spells if it `holds_numbers`, and else its codes."""
+    levels, values = relation.column(name).levels, relation.numbers(name)
+    if not (levels and holds_numbers(relation, name)):
+        return values
+    return np.array([*map(float, levels), np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
+
+
 def _known(relation: Relation, name: str) -> np.ndarray:
-    values = relation.numbers(name)
+    values = numbers_of(relation, name)
     return values[~np.isnan(values)]
 
 
 def _varying_numbers(relation: Relation, names: Sequence[str], test: Callable[[str], object]) -> list[str]:
-    numeric = [name for name in names if not relation.column(name).levels]
+    numeric = [name for name in names if holds_numbers(relation, name)]
     return [name for name in numeric if np.ptp(_known(relation, name)) and test(name)]
 
 
@@ -138,10 +151,9 @@ def _calendar(relation: Relation, names: Sequence[str]) -> list[str]:
     """A date that is spread over the columns year, month, day and so on."""
     parts: list[str] = []
     for part in find_all(_CALENDAR, names):
-        if part is None or relation.column(part).fault:
+        if part is None or relation.column(part).fault or not holds_numbers(relation, part):
             break
-        words = [level for level in relation.column(part).levels if not level.isdecimal()]
-        if words or (parts and np.nanmax(as_numbers(relation, part, "a number.")) >= 100):
+        if parts and _known(relation, part).max() >= 100:
             break
         parts.append(part)
     time = ",".join(parts)
@@ -161,7 +173,7 @@ def _steps(relation: Relation, names: Sequence[str], targets: Sequence[str]) -> 
         fewest = _FEWEST_YEARS if name.lower() == "year" else _FEWEST_STEPS
         if _are_regular(_known(relation, name), fewest):
             return True
-        order = np.argsort(relation.numbers(name), kind="stable")
+        order = np.argsort(numbers_of(relation, name), kind="stable")
         is_fine = 2 * len(np.unique(_known(relation, name))) > len(relation)
         return is_fine and any(follows_its_neighbours(relation.numbers(target)[order]) for target in targets)
 
@@ -183,7 +195,7 @@ def _holds_unread_dates(relation: Relation, name: str) -> bool:
     column = relation.column(name)
     if not re.search(r"date|stamp|^(week|month|period|quarter|day)$", name, re.IGNORECASE):
         return False
-    if not column.levels:
+    if holds_numbers(relation, name):
         return column.kind != "date" and _end_in_years(_known(relation, name))
     with_digits = [level for level in column.levels if re.search(r"\d", level)]
     return len(with_digits) >= max(_FEWEST_STEPS, _MOST * len(column.levels))

@@ -85,7 +85,7 @@ class Trained:
         manifest, context = archive.manifest, archive.context
         _load_plugins(manifest, references, path)
         model = _revive(archive, str(path))
-        spec = DataSpec.parse(options if "source" in options else manifest.data.model_dump() | options)
+        spec = DataSpec.parse(options if "source" in options else _own_data(manifest).model_dump() | options)
         data = load(spec, manifest.columns)
         familiar = _inputs_hash(data) == manifest.inputs_hash
         if not familiar and "source" not in options:
@@ -176,12 +176,17 @@ class Trained:
         return roles
 
 
+def _own_data(manifest: models.Manifest) -> DataSpec:
+    """Only the user can say --trust, never a file."""
+    return manifest.data.model_copy(update={"trust": None})
+
+
 def _completed(context: dict[str, np.ndarray], manifest: models.Manifest) -> dict[str, np.ndarray]:
     """An older model's memory of its training rows is made again from its data, if that still lies unchanged."""
     if is_complete(context):
         return context
     with suppress(UserError):
-        data = load(manifest.data, manifest.columns)
+        data = load(_own_data(manifest), manifest.columns)
         if _inputs_hash(data) == manifest.inputs_hash:
             return context | remember_rows(data, np.union1d(context["train"], context["validation"]))
     return context

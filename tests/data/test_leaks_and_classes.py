@@ -1,9 +1,12 @@
 """Features that give a target away, and which of two classes is positive."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from crfbench.data.audit import audited_named_table
 from crfbench.data.loading import load
 from crfbench.errors import UserError
 from crfbench.spec import DataSpec
@@ -92,3 +95,9 @@ def test_a_positive_class_that_no_target_has_is_refused():
         from_frame(FRAME.assign(y=FRAME.y > 0), positive="maybe")
     with pytest.raises(UserError, match="--positive does not apply"):
         from_frame(FRAME, positive="1")
+
+
+def test_a_copy_in_a_named_data_set_is_a_caution():
+    table = from_frame(FRAME)
+    copied = replace(table, features=table.targets)
+    assert "all but equal a target" in audited_named_table(copied).cautions[0]

@@ -59,6 +59,7 @@ def assert_kept_together(made, groups):
         {"created_at": 1_700_000_000 + np.arange(240) ** 2},
         {"timestamp": np.arange(240) ** 1.5},
         {"day": np.arange(240) + 100},
+        {"week": [f"{row // 5:02}" for row in range(240)]},
         {"year": np.arange(240) // 20 + 2000},
         {"year": DAYS.year, "month": DAYS.month, "day": DAYS.day},
         {"date": DAYS, "date_of_birth": DAYS[::-1], "DOB": DAYS[::-1]},
