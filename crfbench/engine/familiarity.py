@@ -13,8 +13,8 @@ def remember_ranges(data: Dataset, train: np.ndarray) -> dict[str, np.ndarray]:
     """Each column's range. Of a graph, only whether its edges have weights."""
     if not isinstance(data, Table):
         return {"weighted": np.array([_is_weighted(data)])}
-    low, high = _range(data.features[train])
-    least, most = _range(data.targets[train])
+    low, high = _rough_range(data.features[train])
+    least, most = _rough_range(data.targets[train])
     return {"low": low, "high": high, "target_low": least, "target_high": most}
 
 
@@ -30,7 +30,7 @@ def beyond_training(data: Dataset, memory: dict[str, np.ndarray]) -> tuple[str, 
     if features:
         notes.append(
             f"Far outside the range that training saw: {features}. "
-            "The model does not extrapolate that far, so distrust those rows' predictions and intervals."
+            "Training could not test the model there, so distrust those rows' predictions and intervals."
         )
     bounds = [memory[name] for name in ("target_low", "target_high") if name in memory]  # 0.1 kept none
     if bounds and (targets := _far_outside(data.targets, data.target_names, *bounds)):
@@ -49,6 +49,16 @@ def _far_outside(values: Matrix, names: Sequence[str], low: np.ndarray, high: np
     (least, most), margin = _range(values), (high - low) / 2
     outside = np.flatnonzero((margin > 0) & ((least < low - margin) | (most > high + margin)))
     return listing([names[place] for place in outside.tolist()]) if outside.size else ""
+
+
+def _rough_range(values: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Rounded outwards to one or two digits of its length, since the exact ends are cells of the data."""
+    low, high = _range(values)
+    length = np.where(high > low, high - low, 1.0)
+    unit = 10 ** np.floor(np.log10(length / 2))
+    return np.floor(low / unit) * unit, np.where(
+        high > low, np.ceil(high / unit), np.floor(low / unit)
+    ) * unit
 
 
 def _range(values: Matrix) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,8 @@ from scipy import sparse
 from crfbench.problem import UNLABELLED, Dataset, Graph, Model
 
 _ROWS = 8
+_FEWEST_VALUES = 5
+"""The mean of a column with fewer would all but give them away."""
 _DRIFT = 1e-4
 _ALONE, _GIVEN = "answers", "answers given"
 
@@ -24,6 +26,7 @@ def make_probe(data: Dataset, rows: np.ndarray) -> np.ndarray:
     generator = np.random.default_rng(0)
     drawn = mean + np.sqrt(np.maximum(square - mean**2, 0)) * generator.standard_normal((_ROWS, width))
     present = generator.random((_ROWS, width)) < counts / sample.shape[0]
+    present &= counts >= _FEWEST_VALUES
     return (drawn * present).astype(data.features.dtype)
 
 

@@ -13,6 +13,7 @@ from crfbench.errors import UserError
 from crfbench.gcrf.arrays import as_floats
 from crfbench.gcrf.classification import GCRFBC
 from crfbench.gcrf.graphs import normalised
+from crfbench.gcrf.reach import Reach
 from crfbench.gcrf.regression import GCRF
 from crfbench.gcrf.residuals import ResidualField
 from crfbench.gcrf.saving import HoldsGraphs
@@ -106,6 +107,7 @@ class TargetStack(Stack):
 
     field: GCRF
     residuals: ResidualField | None = None
+    reach: Reach | None = None
 
     def __init__(self, smoothing: float | None = None) -> None:
         self.field, self.edgeless, self.smoothing = GCRF(), GCRF(), smoothing
@@ -116,6 +118,8 @@ class TargetStack(Stack):
         start, pull = self._start_and_pull(standard, null)
         mean = self.centre + self.spread * (start + self.share * pull)
         std = self.spread * self.widths * self.field.predict_std(standard, self.graphs, null=null)
+        if self.reach:
+            std = self.spread * self.reach.widened(std / self.spread, standard)
         mean = np.where(self.varying, mean, scores.mean(axis=2))
         return Prediction(
             mean, std, given=partial(self.residuals.given, mean, std) if self.residuals else None
@@ -140,6 +144,7 @@ class TargetStack(Stack):
         errors = np.where(self.varying, weights * (targets - fitted.values), np.nan)
         if self.graphs and null is None and varying(errors).any():
             self.residuals = ResidualField(errors, self.graphs)
+        self.reach = Reach(self._standardised(scores), self.edgeless.alpha_)
 
     def _standardised(self, scores: np.ndarray) -> np.ndarray:
         return (scores - self.centre[:, None]) / self.spread[:, None]

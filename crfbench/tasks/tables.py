@@ -44,7 +44,7 @@ def memory_needed(data: Table, model: ModelSpec) -> int:
     network = setting["hidden"] * (3 * (data.features.shape[1] + outputs) + rows)
     learned = 0 if why_not_learned(outputs, data.structure is not None) else len(setting["graphs"])
     field = 4 * len(setting["estimators"]) * rows * outputs + 4 * learned * outputs**2
-    kernel = 7 * min(rows, setting["landmarks"]) ** 2 if "kernel-ridge" in parts else 0
+    kernel = 7 * min(2 * rows, setting["landmarks"]) ** 2 if "kernel-ridge" in parts else 0
     return 8 * (5 * data.size + _forests(data, parts, setting) + network + kernel + field)
 
 

@@ -44,6 +44,16 @@ def test_a_stack_extrapolates_where_the_line_earns_the_weight():
     np.testing.assert_allclose(model.predict(FAR), FAR @ SLOPES, rtol=0.01)
 
 
+@pytest.mark.parametrize("estimators", [["ridge"], ["ridge", "lasso", "nn", "rf"]])
+@pytest.mark.parametrize("noise", [0.01, 1, 5])
+def test_intervals_widen_beyond_the_training_rows_and_hold_the_truth(estimators, noise):
+    noisy = X @ SLOPES + np.random.default_rng(2).normal(0, noise, Y.shape)
+    model = GCRFRegressor(estimators).fit(X, noisy)
+    mean, std = model.predict(FAR, return_std=True)
+    assert (np.abs(mean - FAR @ SLOPES) < 3 * std).all()
+    assert np.median(model.predict(X, return_std=True)[1]) == pytest.approx(noise, rel=0.2)
+
+
 @pytest.mark.parametrize("seconds", [0.001, 1, 86_400])
 def test_a_trend_is_learned_from_seconds_since_1970(seconds):
     steps = np.arange(200)

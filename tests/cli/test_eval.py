@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from crfbench.engine.trained import Trained
+from crfbench.store.models import read_archive
 
 SAVED = Path(__file__).parent.parent / "saved" / "0.3.0"
 NODES = "nodes.csv --edges edges.csv --target y --model mlp --set epochs=5"
@@ -103,3 +104,12 @@ def test_a_model_of_an_earlier_release_knows_its_nodes_by_its_data(rows):
     pd.read_csv(SAVED / "edges.csv")[5:].to_csv("fewer.csv", index=False)
     (row,) = rows("eval m", SAVED / "rows.csv", "--edges", "fewer.csv")
     assert row["metrics"]["accuracy"]["mean"] == manifest["record"]["metrics"]["accuracy"]
+
+
+def test_what_a_model_keeps_to_know_its_rows_holds_no_cell_of_them(cli):
+    frame = table().assign(rare=[1234.5] + [0] * 199)
+    frame.to_csv("rows.csv", index=False)
+    cli("train rows.csv --target y --model prior --split all --save m")
+    cells = frame.drop(columns="y").to_numpy()
+    for name, array in read_archive(Path("m")).context.items():
+        assert array.dtype.kind != "f" or not np.isin(array, cells[cells % 1 != 0]).any(), name
