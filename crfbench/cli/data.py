@@ -30,8 +30,8 @@ def fetch(sources: Sources, output: Output, suite: SuiteName = None, config: Con
 @with_groups
 def show(sources: Sources, output: Output, suite: SuiteName = None, config: Config = None) -> None:
     """Describe data sets as they were understood."""
-    from crfbench.data.catalog import CATALOG, Named
     from crfbench.data.loading import load
+    from crfbench.data.named.catalog import CATALOG, Named
     from crfbench.report.listings import facts_document, joined
     from crfbench.tasks import task_of
 

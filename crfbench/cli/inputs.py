@@ -110,9 +110,8 @@ def _of_plugins(names: Iterable[str]) -> Iterator[Path]:
 
 
 def _of_data(spec: "DataSpec") -> Iterator[Path]:
-    from crfbench.data.catalog import CATALOG, Named
-    from crfbench.data.download import data_home, pinned
-    from crfbench.data.paths import files_of
+    from crfbench.data.named.catalog import CATALOG, Named, files_of
+    from crfbench.data.named.download import data_home, pinned
 
     label_lists = [name for name in spec.target if name.lower().endswith(".xml")]
     for name in filter(None, [*files_of(spec).values(), *label_lists]):

@@ -27,8 +27,8 @@ def models(
 @with_groups
 def datasets(output: Output) -> None:
     """Every data set that has a name."""
-    from crfbench.data.catalog import CATALOG, Named
-    from crfbench.data.download import data_home, missing_files
+    from crfbench.data.named.catalog import CATALOG, Named
+    from crfbench.data.named.download import data_home, missing_files
     from crfbench.report.listings import listing
     from crfbench.spelling import setting
 

@@ -1,6 +1,6 @@
 """From what a user typed to a data set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 
 from crfbench.data.audit import audited_named_table
-from crfbench.data.catalog import CATALOG, Generated, Named, existing_file
-from crfbench.data.conform import conformed_graph, conformed_table, ignoring
-from crfbench.data.download import fetch
+from crfbench.data.columns.features import side_by_side
+from crfbench.data.columns.table import build_table
+from crfbench.data.columns.targets import for_task, with_positive_class
+from crfbench.data.formats.npz import read_npz
+from crfbench.data.formats.pyg import from_pyg, is_pyg_data, pyg_home, read_pyg
 from crfbench.data.graphs import undirected
-from crfbench.data.npz import read_npz
-from crfbench.data.own_tables import own_table
-from crfbench.data.positive import with_positive_class
-from crfbench.data.pyg import from_pyg, is_pyg_data, pyg_home, read_pyg
-from crfbench.data.selection import listing, require, select
+from crfbench.data.named.catalog import CATALOG, Generated, Named, existing_file
+from crfbench.data.named.download import fetch
+from crfbench.data.relation import listing, require, select
 from crfbench.data.sources import Sources
-from crfbench.data.tables import for_task
 from crfbench.errors import UserError
-from crfbench.problem import Dataset, Graph, Table, as_structure, dense
+from crfbench.problem import UNLABELLED, Dataset, Graph, Table, as_structure, dense
 from crfbench.schema import Schema
 from crfbench.spec import DataSpec
 
@@ -150,18 +149,18 @@ def _own(sources: Sources, schema: Schema | None) -> Dataset:
     sources.refuse_what_fits_no_file()
     data: Dataset
     if task == "node":
-        from crfbench.data.own_graphs import own_graph
+        from crfbench.data.columns.graph import build_graph
 
         sources.refuse(("time", "test"), "a graph is split by a column named split, or at random.")
-        data = own_graph(sources, relation := sources.relation("source"), schema)
+        data = build_graph(sources, relation := sources.relation("source"), schema)
     else:
-        data = own_table(sources, relation := sources.relation("source"), schema)
+        data = build_table(sources, relation := sources.relation("source"), schema)
     reading = {"encoding": sources.encoding, "distances": schema is None or schema.distances}
     return replace(data, schema=data.schema.model_copy(update=reading), notes=(*relation.notes, *data.notes))
 
 
 def _structured(table: Table, sources: Sources) -> Table:
-    from crfbench.data.pairs import join
+    from crfbench.data.formats.edge_lists import join
 
     sheet, targets = sources.sheet("structure", raw=True), table.target_names
     pairs = join(sheet, targets, f"one of the targets, which are {listing(targets)}")
@@ -170,3 +169,61 @@ def _structured(table: Table, sources: Sources) -> Table:
         raise UserError(f"{sheet.source} joins no two targets. Each row is from,to or from,to,weight.")
     notes = (f"Structure: {graph.nnz // 2:,} pairs of targets, from {sheet.source}.", *pairs.notes, *merged)
     return replace(table, structure=as_structure(graph), notes=(*table.notes, *notes))
+
+
+def conformed_graph(graph: Graph, schema: Schema) -> Graph:
+    """The graph with the schema's classes. Its features have no names, so only their number is checked."""
+    if (width := graph.features.shape[1]) != schema.width:
+        if graph.featureless:
+            raise UserError(
+                f"The model cannot predict on a new graph that has no features, such as {graph.name}: "
+                f"it takes {schema.width:,} features, or the {schema.width:,} nodes that it learned from."
+            )
+        raise UserError(f"{graph.name} has {width:,} features, and the model takes {schema.width:,}.")
+    places = _places(graph.classes, schema.classes)
+    if unseen := [name for name, place in zip(graph.classes, places, strict=True) if place < 0]:
+        raise UserError(
+            f"{graph.name} holds {listing(unseen)}, and the model knows only the classes {listing(schema.classes)}."
+        )
+    codes = np.array([*places, UNLABELLED])
+    schema = schema.model_copy(update={"id": graph.schema.id})
+    return replace(graph, labels=codes[graph.labels], classes=schema.classes, schema=schema)
+
+
+def conformed_table(table: Table, schema: Schema) -> Table:
+    known = {name: place for place, name in enumerate(table.feature_names)}
+    if absent := [name for name in schema.features if name not in known]:
+        raise UserError(
+            f"{table.name} has {len(known):,} features and the model takes {schema.width:,}, "
+            f"of which it lacks {listing(absent)}."
+        )
+    places = _places(schema.targets, table.target_names)
+    same_targets = table.target_names == schema.targets
+    conformed = replace(
+        table,
+        features=side_by_side([table.features[:, [known[name] for name in schema.features]]]),
+        targets=np.column_stack([table.targets, np.full(len(table.targets), np.nan)])[:, places],
+        feature_names=schema.features,
+        target_names=schema.targets,
+        structure=table.structure if same_targets else None,
+        schema=schema.model_copy(update={"id": None}),
+    )
+    return for_task(conformed, schema.task)
+
+
+def ignoring(table: Table, patterns: Collection[str]) -> Table:
+    """The patterns see the features' columns and then the targets, as in the data set's file."""
+    schema = table.schema
+    columns = [column.name for column in schema.inputs]
+    dropped = set(select(patterns, [*columns, *schema.targets], table.name))
+    if not (inputs := tuple(column for column in schema.inputs if column.name not in dropped)):
+        raise UserError(f"--ignore leaves {table.name} with no feature.")
+    width = sum(len(column.features) for column in inputs)
+    table = conformed_table(table, schema.model_copy(update={"inputs": inputs, "width": width}))
+    gone = [name for name in columns if name in dropped]
+    return replace(table, notes=(*table.notes, f"Ignored: {listing(gone)}.")) if gone else table
+
+
+def _places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    known = {name: place for place, name in enumerate(names)}
+    return [known.get(name, -1) for name in wanted]

@@ -1,20 +1,18 @@
 """Graphs built from features, and the `digits` graph that is one."""
 
-from importlib.metadata import distribution
-
 import numpy as np
 
-from crfbench.data.exact import on_exact_grid
-from crfbench.data.features import filled
-from crfbench.data.graphs import make_graph
+from crfbench.data.columns.features import filled
 from crfbench.limits import require_memory
-from crfbench.problem import Graph, Matrix, dense
+from crfbench.problem import Matrix, dense
 
-_DIGIT_NEIGHBOURS = 10
 _DISTANCES_AT_ONCE = 2**22
 _FEW_DIMENSIONS = 8  # Beyond about this many, a tree is slower than comparing every pair.
 _GROUPS_PER_NEIGHBOUR = 32
 _ROUNDING = 1e-12
+
+_BITS = 25
+_HEADROOM = 1.5
 
 
 def nearest_neighbour_edges(features: Matrix, neighbours: int) -> np.ndarray:
@@ -71,9 +69,13 @@ def on_one_scale(features: Matrix) -> Matrix:
     return scale(values, with_mean=False) if isinstance(values, np.ndarray) else normalize(values)
 
 
-def digits(name: str) -> Graph:
-    """The file behind `sklearn.datasets.load_digits`, which takes a second to import."""
-    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
-    table = np.loadtxt(str(file), delimiter=",")
-    images, labels = table[:, :-1], table[:, -1]
-    return make_graph(name, images, nearest_neighbour_edges(images, _DIGIT_NEIGHBOURS), labels)
+def on_exact_grid(vectors: Matrix) -> Matrix:
+    """The rows of a float64 matrix, rounded to about seven digits of the longest.
+
+    Each value becomes a multiple of one power of two, and no row is longer than 1.5·2²⁵ of those. So every
+    partial sum of a dot product of such rows is a whole number of units under 2⁵², which float64 holds.
+    """
+    longest = np.sqrt((vectors * vectors).sum(axis=1).max())
+    _, exponent = np.frexp(longest / _HEADROOM)
+    unit = np.ldexp(1.0, exponent - _BITS)
+    return np.rint(vectors / unit) * unit

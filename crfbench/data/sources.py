@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crfbench.data.arff import read_arff
-from crfbench.data.catalog import CATALOG, existing_file
-from crfbench.data.relation import Relation
-from crfbench.data.selection import select
+from crfbench.data.formats.arff import read_arff
+from crfbench.data.named.catalog import CATALOG, existing_file
+from crfbench.data.relation import Relation, select
 from crfbench.errors import UserError
 from crfbench.limits import MAX_COLUMNS, require_within
 from crfbench.schema import Schema
 from crfbench.spec import FILE_KEYS, DataSpec
 
 if TYPE_CHECKING:
-    from crfbench.data.sheets import Sheet
+    from crfbench.data.formats.sheet import Sheet
 
 _FORMS = {".arff": "arff", ".xlsx": "workbook", ".xlsm": "workbook", ".parquet": "parquet", ".pq": "parquet"}
 _OTHER_FORMATS = (".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".npz", ".pkl", ".pt", ".mat", ".xml")
@@ -76,22 +75,30 @@ class Sources:
 
     def sheet(self, key: str, *, raw: bool = False) -> "Sheet":
         """With `raw` the file lists pairs, and not the rows that --header and --sheet are about."""
-        from crfbench.data import sheets
+        from crfbench.data.formats.sheet import Hints
 
         spec, schema, path = self.spec, self.schema, self.path(key)
         if raw:
-            hints = sheets.Hints(self.encoding, header=False, columns=("source", "from", "src"), pairs=True)
+            hints = Hints(self.encoding, header=False, columns=("source", "from", "src"), pairs=True)
         else:
             columns = [column.name for column in schema.inputs] if schema else spec.target
-            hints = sheets.Hints(self.encoding, spec.header, spec.sheet, columns)
+            hints = Hints(self.encoding, spec.header, spec.sheet, columns)
         if path is None:
-            sheet = sheets.from_frame(self.objects[key], getattr(spec, key) or key)
+            from crfbench.data.formats.frames import from_frame
+
+            sheet = from_frame(self.objects[key], getattr(spec, key) or key)
         elif self.form(key) == "parquet":
-            sheet = sheets.read_parquet(path)
+            from crfbench.data.formats.frames import read_parquet
+
+            sheet = read_parquet(path)
+        elif self.form(key) == "workbook":
+            from crfbench.data.formats.workbook import read_workbook
+
+            sheet = read_workbook(path, hints)
         else:
-            sheet = (sheets.read_workbook if self.form(key) == "workbook" else sheets.read_delimited)(
-                path, hints
-            )
+            from crfbench.data.formats.delimited import read_delimited
+
+            sheet = read_delimited(path, hints)
         return replace(sheet, distances=schema is None or schema.distances)
 
     def relation(self, key: str) -> Relation:
@@ -99,7 +106,7 @@ class Sources:
             relation = read_arff(path, self.encoding)
             require_within(MAX_COLUMNS, len(relation.columns), "columns", path, "Keep fewer.")
         else:
-            from crfbench.data.sheets import typed
+            from crfbench.data.formats.cell_types import typed
 
             relation = typed(self.sheet(key), self.spec.missing)
         relation = relation.without(self.spec.missing)

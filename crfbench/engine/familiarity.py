@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crfbench.data.selection import listing
+from crfbench.data.relation import listing
 from crfbench.problem import Dataset, Matrix, Table, dense
 
 

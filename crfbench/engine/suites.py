@@ -10,8 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from crfbench.data.catalog import CATALOG, existing_file
-from crfbench.data.paths import anchored, files_of
+from crfbench.data.named.catalog import CATALOG, anchored, existing_file, files_of
 from crfbench.engine.references import references_in, with_plugins_in
 from crfbench.engine.split_layers import SPLIT_KEYS, layered_split
 from crfbench.engine.variants import Part, check_models, require_known_keys

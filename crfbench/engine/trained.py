@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from crfbench import plugins
 from crfbench.data.loading import load
-from crfbench.data.paths import anchored
+from crfbench.data.named.catalog import anchored
 from crfbench.engine.execute import fit_each, scored
 from crfbench.engine.familiarity import beyond_training, remember_ranges
 from crfbench.engine.jobs import Job

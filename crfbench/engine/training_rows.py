@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from crfbench.baselines.copies import find_copies, row_digests
-from crfbench.data.groups import text_digests
+from crfbench.data.columns.groups import text_digests
 from crfbench.problem import NO_GROUP, Dataset, Matrix, Table, hash_arrays
 
 Memory = Mapping[str, np.ndarray]

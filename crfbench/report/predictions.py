@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from crfbench.data.selection import listing
+from crfbench.data.relation import listing
 from crfbench.errors import UserError
 from crfbench.problem import Dataset, Graph, Prediction, Table
 from crfbench.report.document import printable

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from crfbench.data.exact import on_exact_grid
-from crfbench.data.samples import Targets
+from crfbench.data.named.generators import TargetSample
+from crfbench.data.neighbours import on_exact_grid
 from crfbench.problem import dense
 
 PROGRAM = """
@@ -70,7 +70,7 @@ def test_products_on_the_grid_are_the_same_in_any_order(stored, size):
 
 @pytest.mark.parametrize("outputs", [1, 2, 3, 4, 9])
 def test_a_sample_is_the_draw_that_dense_algebra_gives(outputs):
-    table = Targets(rows=10, outputs=outputs, features=4, alpha=0.3, beta=2, signal=2).generate("sample")
+    table = TargetSample(rows=10, outputs=outputs, features=4, alpha=0.3, beta=2, signal=2).generate("sample")
     generator = np.random.default_rng(0)
     features, weights, noise = map(generator.standard_normal, [(10, 4), (4, outputs), (10, outputs)])
     laplacian = np.diag(table.structure.sum(axis=1)) - table.structure

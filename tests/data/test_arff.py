@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from crfbench.data.arff import meka_labels, mulan_labels, parse_arff, read_arff
+from crfbench.data.columns.targets import make_table
+from crfbench.data.formats.arff import meka_labels, mulan_labels, parse_arff, read_arff
 from crfbench.data.relation import Column
-from crfbench.data.tables import make_table
 from crfbench.errors import UserError
 
 EXAMPLE = """% A comment

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crfbench.data.sheets import from_frame, typed
+from crfbench.data.formats.cell_types import typed
+from crfbench.data.formats.frames import from_frame
 from crfbench.errors import UserError
 from crfbench.problem import dense
 from crfbench.schema import Input

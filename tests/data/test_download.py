@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from crfbench.data import download
+from crfbench.data.named import download
 from crfbench.errors import UserError
 
 CONTENT = b"0123456789" * 1000

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from crfbench.data.loading import load
+from crfbench.data.named.readers import read_planetoid
 from crfbench.data.neighbours import nearest_neighbour_edges
-from crfbench.data.planetoid import read_planetoid
 from crfbench.errors import UserError
 from crfbench.spec import DataSpec, SplitSpec
 from crfbench.tasks import node

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from crfbench.data.arff import parse_arff
+from crfbench.data.columns.targets import make_table
+from crfbench.data.formats.arff import parse_arff
 from crfbench.data.loading import load
-from crfbench.data.tables import make_table
 from crfbench.errors import UserError
 from crfbench.spec import DataSpec
 

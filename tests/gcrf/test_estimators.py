@@ -16,14 +16,14 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from crfbench import GCRFClassifier, GCRFRegressor
-from crfbench.data.samples import Labels, Targets
+from crfbench.data.named.generators import LabelSample, TargetSample
 from crfbench.errors import UserError
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.spec import Runtime
 
-LABELS = Labels(rows=150, outputs=3, features=4, signal=8).generate("labels")
-TARGETS = Targets(rows=150, outputs=3, features=4, signal=8).generate("targets")
+LABELS = LabelSample(rows=150, outputs=3, features=4, signal=8).generate("labels")
+TARGETS = TargetSample(rows=150, outputs=3, features=4, signal=8).generate("targets")
 X, Y = LABELS.features, LABELS.targets.astype(int)
 
 

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crfbench.data.samples import Labels, Targets
+from crfbench.data.named.generators import LabelSample, TargetSample
 from crfbench.errors import UserError
 from crfbench.problem import Partition
 from crfbench.spec import Runtime, SplitSpec
 from crfbench.tasks import tables
 
-PLAIN = Targets(rows=120, outputs=2).generate("plain")
+PLAIN = TargetSample(rows=120, outputs=2).generate("plain")
 TIMED = replace(PLAIN, times=np.arange(120.0), gap=3)
 GIVEN = replace(PLAIN, given=(Partition(np.arange(80), np.arange(0), np.arange(80, 120)),))
 
@@ -34,7 +34,7 @@ def test_each_seed_tests_every_row_once_in_its_own_shuffle():
 def test_folds_share_out_every_label_even_when_rows_are_sorted(seed):
     labels = np.random.default_rng(0).random((600, 5)) < [0.02, 0.04, 0.1, 0.3, 0.6]
     table = replace(
-        Labels(rows=600, outputs=5).generate("sorted"), targets=labels[np.lexsort(labels.T)] * 1.0
+        LabelSample(rows=600, outputs=5).generate("sorted"), targets=labels[np.lexsort(labels.T)] * 1.0
     )
     tests = [split.rows.test for split in splits(table, seeds=[seed])]
     assert sorted(np.concatenate(tests)) == list(range(600))

@@ -1,0 +1,98 @@
+"""Graphs from PyTorch Geometric: a `Data` object, or one of its data sets."""
+
+import inspect
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from crfbench.data.formats.npz import given_splits, labels_of
+from crfbench.data.graphs import make_graph, validating
+from crfbench.data.named.download import data_home
+from crfbench.errors import UserError, unknown
+from crfbench.problem import Graph, Matrix
+
+_PYG_MASKS = ("train_mask", "val_mask", "test_mask")
+
+
+def pyg_home() -> Path:
+    return data_home() / "pyg"
+
+
+def is_pyg_data(value: Any) -> bool:
+    return type(value).__module__.startswith("torch_geometric") or hasattr(type(value), "edge_index")
+
+
+def read_pyg(source: str, trust: bool) -> Graph:
+    """`pyg:Class` or `pyg:Class/name`. PyG downloads the data, keeps it and unpickles it in its own way."""
+    from torch_geometric import datasets
+
+    kind, _, name = source.partition(":")[2].partition("/")
+    classes = {known.lower(): known for known in datasets.__all__ if known[0].isupper()}
+    if kind.lower() not in classes:
+        raise unknown("PyG data set", kind, classes.values())
+    kind = classes[kind.lower()]
+    takes = inspect.signature(getattr(datasets, kind)).parameters
+    if name and "name" not in takes:
+        raise UserError(f"PyG's {kind} takes no name. Give pyg:{kind}.")
+    if not name and "name" in takes and takes["name"].default is inspect.Parameter.empty:
+        raise UserError(f"PyG's {kind} needs a name. Give pyg:{kind}/NAME.")
+    arguments = {"name": name} if name else {}
+    if "root" in takes:
+        if not trust:
+            raise UserError(
+                f"PyG unpickles the files of {source}, which can run any code. To allow it, give --trust."
+            )
+        arguments["root"] = str(pyg_home() / kind)
+    try:
+        with redirect_stdout(sys.stderr):
+            dataset = getattr(datasets, kind)(**arguments)
+    except Exception as error:  # a bad name, no network, a folder that cannot be written, ...
+        reason = str(error).rstrip(".") or "it knows no such name"  # Names are checked by a bare assert.
+        kept = f" It keeps its files in {arguments['root']}." if "root" in takes else ""
+        raise UserError(f"PyG could not load {source}: {reason}.{kept}") from error
+    if len(dataset) != 1:
+        raise UserError(f"{source} holds {len(dataset):,} graphs, and the node task needs one.")
+    return from_pyg(dataset[0], source)
+
+
+def from_pyg(data: Any, name: str) -> Graph:
+    from torch_geometric.data import Data
+
+    if not isinstance(data, Data) or data.edge_index is None:
+        raise UserError(f"{name} must be a PyG Data object with an edge_index, and one kind of node.")
+    arrays = {
+        key: _array(data[key]) for key in ("x", "edge_index", "edge_weight", "y", *_PYG_MASKS) if key in data
+    }
+    # With no features PyG counts the nodes from the edges, and would miss a last one that is isolated.
+    nodes = len(arrays["y"]) if "y" in arrays and "x" not in arrays else data.num_nodes
+    edges, weights = arrays["edge_index"], arrays.get("edge_weight")
+    if edges.ndim != 2 or len(edges) != 2 or edges.dtype.kind not in "iu":
+        raise UserError(
+            f"The edge_index of {name} must be whole numbers of shape (2, edges), not {edges.shape}."
+        )
+    given = []
+    notes: list[str] = []
+    if "train_mask" in arrays and "test_mask" in arrays:
+        arrays.setdefault("val_mask", np.zeros(nodes, dtype=bool))
+        for parts in given_splits(arrays, _PYG_MASKS, name, nodes):
+            parts, notes = validating(parts)
+            given.append(parts)
+    features = arrays.get("x", np.empty((nodes, 0)))
+    graph = make_graph(name, features, edges, labels_of(arrays, "y", nodes), weights=weights, given=given)
+    return replace(graph, notes=(*graph.notes, *notes))
+
+
+def _array(values: Any) -> Matrix:
+    import torch
+
+    tensor = torch.as_tensor(values).detach().cpu()
+    tensor = tensor.float() if tensor.is_floating_point() else tensor
+    if tensor.layout == torch.strided:
+        return tensor.numpy().copy()
+    entries = tensor.to_sparse_coo().coalesce()
+    return sparse.csr_array((entries.values().numpy(), tuple(entries.indices().numpy())), tuple(tensor.shape))
