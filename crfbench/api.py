@@ -49,6 +49,7 @@ def run(
 
     Returns:
         A column for the mean of each metric, under its name, and `<metric>_sd`, `_ci_low` and `_ci_high`.
+        `headline` names the metric to judge by, and `notes` lists what a reader of the scores should know.
         The other fields of the command's JSON keep their names, joined by `_` where they are nested.
         A number that a row lacks, as when its runs failed, is NaN.
     """

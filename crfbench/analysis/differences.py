@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from crfbench.analysis.lookup import RowLookup
-from crfbench.analysis.rows import Row, by_model, overlap
-from crfbench.analysis.statistics import LEVEL, Estimate, estimate, holm
+from crfbench.analysis.rows import Row, by_model
+from crfbench.analysis.statistics import LEVEL, Estimate, holm
+from crfbench.analysis.uncertainty import Coverage, coverage, mean_over_runs
 from crfbench.registry import TASKS, merit
 
 _SMALLEST_GAIN = 5e-5
 """Models that differ only by their optimisers' tolerance can do so on every fold. That is no win."""
+_TESTS_WITHOUT_JACKKNIFE = {
+    Coverage.SEEDS_ONLY: "paired t",
+    Coverage.SPLITS_ONLY: "corrected resampled t",
+    Coverage.NOTHING: "none",
+}
 
 
 @dataclass(frozen=True)
@@ -19,8 +25,8 @@ class Difference:
 
     Attributes:
         gain: the same difference in merit, so that above 0 is better.
-        corrected: whether the test allowed for training sets that overlap.
-        p_value: Holm-corrected over the comparisons on one data set and split; None from a single pair.
+        coverage: the sources of chance that its interval and test allow for.
+        p_value: Holm-corrected over the comparisons on one data set and split; None where nothing measures the error.
         verdict: `better` or `worse` where the test supports it, else empty.
     """
 
@@ -28,9 +34,13 @@ class Difference:
     metric: str
     estimate: Estimate
     gain: float
-    corrected: bool
+    coverage: Coverage
     p_value: float | None = None
     verdict: str = ""
+
+    @property
+    def test(self) -> str:
+        return _TESTS_WITHOUT_JACKKNIFE.get(self.coverage, "jackknife t")
 
 
 def differences(block: Sequence[Row], metric: str, baseline: str | None) -> dict[Row, Difference]:
@@ -73,22 +83,19 @@ def _most_alike(row: Row, candidates: Sequence[Row]) -> Row | None:
 
 def _paired(row: Row, reference: Row, metric: str) -> Difference | None:
     """The difference on the runs that saw the same rows, as yet with no p-value or verdict."""
-    theirs = {
-        (record.repeat, record.split_hash): record.metrics.get(metric) for record in reference.succeeded
-    }
+    theirs = {(run.record.repeat, run.record.split_hash): run for run in reference.measurements(metric)}
     pairs = [
-        (record, value, other)
-        for record in row.succeeded
-        if (value := record.metrics.get(metric)) is not None
-        and (other := theirs.get((record.repeat, record.split_hash))) is not None
+        (run, theirs[key])
+        for run in row.measurements(metric)
+        if (key := (run.record.repeat, run.record.split_hash)) in theirs
     ]
     if not pairs:
         return None
-    records, values, others = zip(*pairs, strict=True)
-    gain = merit(metric, sum(values) / len(pairs)) - merit(metric, sum(others) / len(pairs))
-    correction = overlap(records)
-    gap = estimate([value - other for _, value, other in pairs], correction)
-    return Difference(reference, metric, gap, gain, corrected=correction > 0)
+    gaps = [ours.less(other) for ours, other in pairs]
+    gap = mean_over_runs(gaps)
+    reference_mean = mean_over_runs([other for _, other in pairs]).mean
+    gain = merit(metric, reference_mean + gap.mean) - merit(metric, reference_mean)
+    return Difference(reference, metric, gap, gain, coverage(gaps))
 
 
 def _judged(row: Row, difference: Difference, p_value: float | None) -> Difference:

@@ -8,7 +8,8 @@ from functools import cache, cached_property
 from statistics import fmean
 from typing import Any
 
-from crfbench.analysis.statistics import Estimate, estimate
+from crfbench.analysis.statistics import Estimate
+from crfbench.analysis.uncertainty import Coverage, Measurement, coverage, mean_over_runs, measure
 from crfbench.registry import TASKS, bounds, shown_metrics
 from crfbench.spec import Runtime, TaskName
 from crfbench.store.records import Record
@@ -37,7 +38,7 @@ class Row:
 
     @property
     def notes(self) -> Counter[str]:
-        return Counter(note for record in self.records for note in record.notes)
+        return Counter(note for record in self.succeeded for note in record.notes)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -69,10 +70,14 @@ class Row:
 
     @property
     def varied(self) -> str:
-        """What differs between the runs."""
-        if len({record.split_hash for record in self.records}) == 1:
+        """What its standard deviations are taken over."""
+        splits = {record.split_hash for record in self.records}
+        has_folds = self.first.fold is not None
+        if len(splits) == 1:
             return "seeds"
-        if self.first.fold is None:
+        if len(splits) < len(self.records):
+            return f"{'folds' if has_folds else 'splits'}, each averaged over its seeds"
+        if not has_folds:
             return "seeds and splits"
         return "folds" if len({record.seed for record in self.records}) == 1 else "seeds and folds"
 
@@ -113,12 +118,23 @@ class Row:
         scores = [r.tuning.validation for r in self.succeeded if r.tuning and r.tuning.validation is not None]
         return fmean(scores) if scores else None
 
+    def measurements(self, metric: str) -> list[Measurement]:
+        """Those of the runs in which the metric is defined."""
+        return [run for record in self.succeeded if (run := measure(record, metric))]
+
+    def coverage(self, metric: str) -> Coverage:
+        """What the interval of the metric allows for."""
+        return coverage(self.measurements(metric))
+
     def _estimate(self, metric: str) -> Estimate | None:
-        scored = [(r, value) for r in self.succeeded if (value := r.metrics.get(metric)) is not None]
-        if not scored:
-            return None
-        records, values = zip(*scored, strict=True)
-        return estimate(values, overlap(records)).within(*bounds(metric))
+        runs = self.measurements(metric)
+        return mean_over_runs(runs).within(*bounds(metric)) if runs else None
+
+
+def shared_notes(rows: Iterable[Row]) -> list[str]:
+    """The notes that every row with a score has. They are of the data or the split, and of no one model."""
+    notes = [row.notes for row in rows if row.succeeded]
+    return [note for note in notes[0] if all(note in others for others in notes)] if notes else []
 
 
 def default_metrics(rows: Sequence[Row]) -> tuple[str, ...]:
@@ -130,14 +146,6 @@ def default_metrics(rows: Sequence[Row]) -> tuple[str, ...]:
 def headline(*rows: Row) -> str:
     """The metric by which rows of one data set are judged, unless the user names another."""
     return default_metrics(rows)[0]
-
-
-def overlap(records: Sequence[Record]) -> float:
-    """The correction that `estimate` takes: none on one fixed split, where only the seed varies."""
-    if len({record.split_hash for record in records}) == 1:
-        return 0.0
-    learned_from = sum(record.sizes["train"] + record.sizes["validation"] for record in records)
-    return sum(record.sizes["test"] for record in records) / learned_from
 
 
 def make_rows(records: Iterable[Record]) -> list[Row]:

@@ -4,37 +4,65 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 LEVEL = 0.05
 _TIED = 1e-9
 
 
+class StandardError(NamedTuple):
+    """A standard error, or one part of it, and the degrees of freedom with which it was estimated."""
+
+    size: float
+    degrees: float
+
+    @property
+    def whole_degrees(self) -> int:
+        """Rounded down, which errs on the safe side."""
+        return max(1, math.floor(self.degrees + _TIED))
+
+
 @dataclass(frozen=True)
 class Estimate:
-    """A mean, the standard deviation of the values behind it, and its 95% interval. One value has neither."""
+    """A mean over `count` runs, with the standard deviation of the values behind it and its 95% interval.
+
+    Attributes:
+        sd: None for one value.
+        error: None where nothing measures it. There is then no interval and no test.
+        limits: the values that are possible, to which the interval is cut.
+    """
 
     mean: float
     sd: float | None
-    ci_low: float | None
-    ci_high: float | None
     count: int
-    standard_error: float | None
+    error: StandardError | None
+    limits: tuple[float, float] = (-math.inf, math.inf)
 
     def within(self, lowest: float, highest: float) -> "Estimate":
-        """With its interval cut to the values that are possible."""
-        if self.ci_low is None or self.ci_high is None:
-            return self
-        return replace(self, ci_low=max(lowest, self.ci_low), ci_high=min(highest, self.ci_high))
+        return replace(self, limits=(lowest, highest))
+
+    @property
+    def standard_error(self) -> float | None:
+        return None if self.error is None else self.error.size
+
+    @property
+    def ci_low(self) -> float | None:
+        return None if self.error is None else max(self.limits[0], self.mean - _half_width(self.error))
+
+    @property
+    def ci_high(self) -> float | None:
+        return None if self.error is None else min(self.limits[1], self.mean + _half_width(self.error))
 
     @property
     def p_value(self) -> float | None:
         """Two-sided, against a true mean of 0."""
-        if self.standard_error is None:
+        if self.error is None:
             return None
-        if self.standard_error <= _TIED * abs(self.mean):
+        degrees = self.error.whole_degrees
+        if self.error.size <= _TIED * abs(self.mean):
             # Counts of right answers tie by chance, and a t-test would call that certainty: use the sign test.
-            return 2.0 ** (1 - self.count) if self.mean else 1.0
-        return two_tails(abs(self.mean) / self.standard_error, self.count - 1)
+            return 2.0**-degrees if self.mean else 1.0
+        return two_tails(abs(self.mean) / self.error.size, degrees)
 
 
 def estimate(values: Sequence[float], overlap: float = 0.0) -> Estimate:
@@ -45,14 +73,28 @@ def estimate(values: Sequence[float], overlap: float = 0.0) -> Estimate:
     Args:
         overlap: test rows per training row where splits are redrawn from one data set, else 0.
     """
-    count = len(values)
-    mean = values[0] + math.fsum(value - values[0] for value in values) / count
+    count, mean = len(values), average(values)
     if count == 1:
-        return Estimate(mean, None, None, None, count, None)
-    sd = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (count - 1))
-    error = sd * math.sqrt(1 / count + overlap)
-    reach = _critical_value(count - 1) * error
-    return Estimate(mean, sd, mean - reach, mean + reach, count, error)
+        return Estimate(mean, None, count, None)
+    sd = math.hypot(*(value - mean for value in values)) / math.sqrt(count - 1)
+    return Estimate(mean, sd, count, StandardError(sd * math.sqrt(1 / count + overlap), count - 1))
+
+
+def average(values: Sequence[float]) -> float:
+    """A mean that is exact where all the values are equal."""
+    return values[0] + math.fsum(value - values[0] for value in values) / len(values)
+
+
+def combined(parts: Sequence[StandardError]) -> StandardError:
+    """The standard error of a sum of independent terms, with Satterthwaite's degrees of freedom."""
+    size = math.hypot(*(part.size for part in parts))
+    if not size:
+        return StandardError(0.0, min(part.degrees for part in parts))
+    return StandardError(size, 1 / sum((part.size / size) ** 4 / part.degrees for part in parts))
+
+
+def _half_width(error: StandardError) -> float:
+    return _critical_value(error.whole_degrees) * error.size
 
 
 def two_tails(t: float, degrees: int) -> float:

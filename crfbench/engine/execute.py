@@ -9,16 +9,20 @@ from threadpoolctl import threadpool_limits
 from crfbench import plugins
 from crfbench.engine.jobs import Job
 from crfbench.engine.references import plugin_names
+from crfbench.engine.soundness import require_sound
 from crfbench.errors import FitError, UserError
+from crfbench.metrics import Scores
+from crfbench.metrics.blocks import Blocks, blocks_of
 from crfbench.problem import Dataset, Dependence, KeptScores, Model, Table, Training
 from crfbench.registry import model_entry
 from crfbench.spec import Runtime
 from crfbench.stopwatch import timed
-from crfbench.store.records import Record, Run
+from crfbench.store.records import Jackknife, Record, Run
 from crfbench.tasks import task_of
 
 _CURVE_POINTS = 50
 _REASON_LENGTH = 400
+_SHIFT_DIGITS = 4
 
 
 def execute(job: Job) -> list[Record]:
@@ -44,7 +48,7 @@ def fit_each(job: Job, kept: KeptScores | None = None) -> Iterator[tuple[Any, Re
         )
         try:
             outcome = _fit_and_score(job, run, training)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             outcome = None, job.record(run, error=_reason(error))
         yield outcome
 
@@ -74,23 +78,35 @@ def scored(model: Model, data: Dataset, rows: np.ndarray, dependence: Dependence
     inputs, seconds = data.revealing(rows[:0]), dict[str, float]()
     with timed(seconds, "predict"):
         prediction = model.predict(inputs, rows)
-    if not np.isfinite(prediction.values).all():
-        raise FitError("Some predictions are not finite.")
-    scores = task_of(data).score(data, rows, prediction)
+    require_sound(prediction, data, len(rows))
+    blocks = blocks_of(rows, dependence, data.features.shape[0])
+    scores = task_of(data).score(data, rows, prediction, blocks)
     return {
         "metrics": scores.values,
+        "jackknife": _jackknife(scores, blocks, in_time=dependence.steps is not None),
         "left_out": {metric: count for metric, count in scores.left_out.items() if count},
         "seconds": _rounded({"predict": seconds["predict"] + prediction.saved_seconds}),
     }
 
 
-def _reason(error: Exception) -> str:
+def _jackknife(scores: Scores, blocks: Blocks, in_time: bool) -> Jackknife:
+    shifts = {
+        metric: [_significant(shift, _SHIFT_DIGITS) for shift in replicates[1:] - replicates[0]]
+        for metric, replicates in scores.replicates.items()
+        if np.isfinite(replicates).all()
+    }
+    return Jackknife(blocks=len(np.unique(blocks.of_row)), in_time=in_time, shifts=shifts)
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"The model called sys.exit({error.code!r})."[:_REASON_LENGTH]
     prefix = "" if isinstance(error, FitError | UserError) else f"{type(error).__name__}: "
     return (prefix + " ".join(str(error).split()))[:_REASON_LENGTH]
 
 
-def _significant(value: float) -> float:
-    return float(f"{value:.5g}")
+def _significant(value: float, digits: int = 5) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def _rounded(values: dict[str, float]) -> dict[str, float]:

@@ -35,7 +35,8 @@ class _Contest:
         values = [value for record in records if (value := record.metrics.get(self.metric)) is not None]
         errors = [record.error for record in records if record.error]
         if errors or not values:
-            self.failure = errors[0] if errors else f"Its {self.metric} is undefined on the validation rows."
+            undefined = f"Its {self.metric} is undefined on the validation rows. Choose by another --metric."
+            self.failure = errors[0] if errors else undefined
             self.search.tell(None)
         else:
             self.scores.append((fmean(values), model))

@@ -11,6 +11,7 @@ from crfbench.registry.tables import HYBRID, MULTILABEL, REGRESSION
 from crfbench.spec import TaskName
 
 __all__ = [
+    "JACKKNIFE_BLOCKS",
     "LOWER_IS_BETTER",
     "NOMINAL_VALUES",
     "TASKS",
@@ -34,6 +35,8 @@ _BOUNDS = dict.fromkeys(("log_loss", "rmse"), (0.0, math.inf)) | dict.fromkeys(
     ("r2_macro", "r2_pooled", "r2_non_null"), (-math.inf, 1.0)
 )
 NOMINAL_VALUES = {"coverage_95": 0.95}
+JACKKNIFE_BLOCKS = 20
+"""Every metric is also measured with each of this many blocks of the test rows left out."""
 
 
 def shown_metrics(task: TaskName, two_classes: bool) -> tuple[str, ...]:

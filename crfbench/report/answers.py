@@ -104,11 +104,12 @@ def _merit(line: Line, metric: str) -> float:
 
 def _gain(line: Line, difference: Difference) -> str:
     gap = difference.estimate
-    interval = (
-        "one run, so no interval"
-        if gap.sd is None
-        else f"95% interval {score(gap.ci_low, '+')} to {score(gap.ci_high, '+')}, {gap.count} runs"
-    )
+    runs = f"{gap.count} run{'s' if gap.count > 1 else ''}"
+    if gap.error is None:
+        interval = f"{runs}, and no interval"
+    else:
+        bounds = f"{score(gap.ci_low, '+')} to {score(gap.ci_high, '+')}"
+        interval = f"95% interval {bounds}, {runs}; it covers {difference.coverage}"
     return (
         f"{line.label} changes {difference.metric} by {score(gap.mean, '+')} "
         f"against {difference.baseline.first.model} ({interval})."

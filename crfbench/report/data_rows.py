@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from crfbench.analysis.comparison import Line
+from crfbench.analysis.comparison import Block, Line
 from crfbench.analysis.rows import Row
 from crfbench.analysis.statistics import Estimate
 
@@ -45,16 +45,19 @@ def row_data(row: Row) -> dict[str, Any]:
     return data
 
 
-def line_data(line: Line) -> dict[str, Any]:
+def line_data(line: Line, block: Block) -> dict[str, Any]:
     difference = line.difference and {
         "baseline": line.difference.baseline.first.model,
         "metric": line.difference.metric,
         **_estimate_data(line.difference.estimate),
         "p_value": line.difference.p_value,
-        "test": "corrected resampled t" if line.difference.corrected else "paired t",
+        "test": line.difference.test,
+        "covers": line.difference.coverage.value,
         "verdict": line.difference.verdict or None,
     }
     return row_data(line.row) | {
+        "headline": block.metrics[0],
+        "covers": line.row.coverage(block.metrics[0]).value,
         "difference": difference,
         "published": line.published and asdict(line.published),
     }

@@ -10,9 +10,9 @@ from crfbench.analysis.comparison import Block, Line
 from crfbench.registry import TASKS
 from crfbench.report.data_rows import line_data
 
-_LEADING = ("dataset", "split", "model", "runs", "failed")
+_LEADING = ("dataset", "split", "model", "runs", "failed", "headline")
 _SPREAD = ("sd", "ci_low", "ci_high")
-_DIFFERENCE = ("baseline", "metric", "mean", *_SPREAD, "n", "p_value", "test", "verdict")
+_DIFFERENCE = ("baseline", "metric", "mean", *_SPREAD, "n", "p_value", "test", "covers", "verdict")
 _GROUPS = {
     "difference": _DIFFERENCE,
     "seconds": ("fit", "predict"),
@@ -22,11 +22,11 @@ _GROUPS = {
 
 
 def results_frame(blocks: Sequence[Block]) -> pd.DataFrame:
-    return pd.DataFrame(_flat(line) for block in blocks for line in block.lines)
+    return pd.DataFrame(_flat(line, block) for block in blocks for line in block.lines)
 
 
-def _flat(line: Line) -> dict[str, Any]:
-    data = line_data(line)
+def _flat(line: Line, block: Block) -> dict[str, Any]:
+    data = line_data(line, block)
     leading, metrics = {key: data.pop(key) for key in _LEADING}, data.pop("metrics")
     nested = {}
     for metric in TASKS[line.row.first.task].metrics:

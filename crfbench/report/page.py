@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from crfbench.analysis.comparison import Block
 from crfbench.report.answers import Answer, answer
 from crfbench.report.document import Table, printable
+from crfbench.report.notes import data_notes
 from crfbench.report.origins import origin_tables
 from crfbench.report.plots import Plot, block_plots, published_plots
 from crfbench.report.results import results_document
@@ -23,6 +24,7 @@ class Section:
 
     title: str
     answer: Answer
+    notes: Sequence[str]
     scores: Table
     plots: Sequence[Plot]
     details: Sequence[Table]
@@ -74,7 +76,9 @@ def leading_number(cell: str) -> str:
 
 def _section(block: Block) -> Section:
     scores, *learned = results_document([block]).tables
-    return Section(block.title, answer(block), scores, block_plots(block), [*learned, *origin_tables(block)])
+    notes = data_notes([line.row for line in block.lines])
+    details = [*learned, *origin_tables(block)]
+    return Section(block.title, answer(block), notes, scores, block_plots(block), details)
 
 
 def _failure_table(blocks: Sequence[Block]) -> Table:

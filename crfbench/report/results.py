@@ -30,7 +30,7 @@ def results_document(blocks: Sequence[Block], wide: bool = False) -> Document:
         tables += [table for same_task in by_task.values() for table in _rank_table(same_task)]
     ranks = {task: mean_ranks(same_task) for task, same_task in by_task.items()}
     data = [
-        line_data(line) | {"mean_rank": ranks[block.first.task].get(line.label)}
+        line_data(line, block) | {"mean_rank": ranks[block.first.task].get(line.label)}
         for block in blocks
         for line in block.lines
     ]
@@ -147,7 +147,7 @@ def _spread(value: Estimate | None) -> str:
 
 
 def _interval(value: Estimate, sign: str = "") -> str:
-    return "" if value.sd is None else f"[{score(value.ci_low, sign)}, {score(value.ci_high, sign)}]"
+    return "" if value.error is None else f"[{score(value.ci_low, sign)}, {score(value.ci_high, sign)}]"
 
 
 def _p_value(p: float | None) -> str:
@@ -191,7 +191,7 @@ def _rank_table(blocks: Sequence[Block]) -> Iterator[Table]:
             for label in sorted(ranks, key=ranks.__getitem__)
         ]
         yield Table(
-            f"Mean rank by {blocks[0].metrics[0]} over {len(blocks)} data sets and splits",
+            f"Mean rank by {_headlines(blocks)} over {len(blocks)} data sets and splits",
             lines,
             keys=["model"],
             notes=["Only models with a score on every one are ranked. A rank is no test of a difference."],
@@ -200,21 +200,30 @@ def _rank_table(blocks: Sequence[Block]) -> Iterator[Table]:
 
 def _wide_table(blocks: Sequence[Block]) -> Table:
     """Models down and data sets across, as papers print them."""
-    metric = blocks[0].metrics[0]
     datasets = [block.first.dataset for block in blocks]
-    headings = [
+    names = [
         name if datasets.count(name) == 1 else block.title
         for name, block in zip(datasets, blocks, strict=True)
+    ]
+    metrics_differ = len({block.metrics[0] for block in blocks}) > 1
+    headings = [
+        f"{name} ({block.metrics[0]})" if metrics_differ else name
+        for name, block in zip(names, blocks, strict=True)
     ]
     labels = dict.fromkeys(line.label for block in blocks for line in block.lines)
     cells = {label: {"model": label} | dict.fromkeys(headings, ABSENT) for label in labels}
     for heading, block in zip(headings, blocks, strict=True):
         for line in block.lines:
-            cells[line.label][heading] = _wide_cell(line, metric)
+            cells[line.label][heading] = _wide_cell(line, block.metrics[0])
     for label, rank in mean_ranks(blocks).items():
         cells[label]["mean rank"] = f"{rank:.2f}"
     splits = " and ".join(dict.fromkeys(block.first.split for block in blocks))
-    return Table(f"{metric}, {splits} split", list(cells.values()), ["model"], headings, wide_notes(blocks))
+    title = f"{_headlines(blocks)}, {splits} split"
+    return Table(title, list(cells.values()), ["model"], headings, wide_notes(blocks, names))
+
+
+def _headlines(blocks: Sequence[Block]) -> str:
+    return " or ".join(dict.fromkeys(block.metrics[0] for block in blocks))
 
 
 def _wide_cell(line: Line, metric: str) -> str:

@@ -10,6 +10,7 @@ from crfbench.analysis.rows import Row, by_block, default_metrics, make_rows
 from crfbench.registry import TASKS
 from crfbench.report.data_rows import row_data
 from crfbench.report.document import Document, Table, score, significant
+from crfbench.report.notes import data_notes
 from crfbench.report.results import MOST_SETTING_COLUMNS, identify
 from crfbench.spelling import settings
 from crfbench.store.records import Record
@@ -52,6 +53,7 @@ def _table(block: Sequence[Row], metrics: Sequence[str]) -> Table:
         for name, row in zip(names, block, strict=True)
     ]
     failures = dict.fromkeys(f"{row.first.model} FAILED: {reason}" for row in block for reason in row.errors)
-    notes = [f"Unless a row gives another value: {settings(usual)}."] if usual else []
+    notes = data_notes(block)
+    notes += [f"Unless a row gives another value: {settings(usual)}."] if usual else []
     notes += ["Means on validation rows. No test row was scored.", *failures]
     return Table(f"{split_title(block[0].first)}: validation", lines, list(names[0]), notes=notes)

@@ -74,9 +74,14 @@ def pack_records(records: Iterable[Record], path: Path) -> None:
 
 
 def _files_below(folder: Path) -> Iterator[Path]:
-    for place, _, names in sorted(os.walk(folder, onerror=_refuse)):
-        here = Path(place)
-        yield from (here / name for name in sorted(names) if name.endswith(_SUFFIXES))
+    """Hidden files and folders are other programs', such as the `._x.json` that macOS leaves beside `x.json`."""
+    for place, folders, names in os.walk(folder, onerror=_refuse):
+        folders[:] = _visible(folders)
+        yield from (Path(place, name) for name in _visible(names) if name.endswith(_SUFFIXES))
+
+
+def _visible(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith("."))
 
 
 def _refuse(error: OSError) -> None:

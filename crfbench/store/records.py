@@ -4,12 +4,16 @@ import json
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from crfbench.hashing import hash_json
+from crfbench.registry import JACKKNIFE_BLOCKS, TASKS, bounds
 from crfbench.spec import EngineName, Spec, SplitName, TaskName
 
 FORMAT = 1
+
+_PARTS = {"train", "validation", "test"}
+_ROUNDING = 1e-6
 
 
 class Tuning(Spec):
@@ -21,7 +25,7 @@ class Tuning(Spec):
     """
 
     space: dict[str, str]
-    trials: int
+    trials: PositiveInt
     metric: str
     validation: float | None
 
@@ -34,6 +38,29 @@ class Embedding(Spec):
     edge_spread: float | None
 
 
+class Jackknife(Spec):
+    """How each metric moves when one block of the test rows is left out.
+
+    Attributes:
+        blocks: how many blocks hold a test row. The others shift nothing.
+        in_time: whether the blocks are consecutive stretches of time. The empty ones then come last.
+        shifts: by metric, its value without each block less its value with all. A metric that is undefined
+            without some block is absent.
+    """
+
+    blocks: int = Field(ge=1, le=JACKKNIFE_BLOCKS)
+    in_time: bool = False
+    shifts: dict[str, list[float]] = {}
+
+    @model_validator(mode="after")
+    def _has_every_block(self) -> Self:
+        if self.shifts and self.blocks < 2:
+            raise ValueError("A single block has no shifts.")
+        if any(len(shifts) != JACKKNIFE_BLOCKS for shifts in self.shifts.values()):
+            raise ValueError(f"Each metric has {JACKKNIFE_BLOCKS} shifts.")
+        return self
+
+
 class Run(Spec):
     """Everything that can change a result."""
 
@@ -44,13 +71,13 @@ class Run(Spec):
     split_options: dict[str, int | float]
     split_hash: str
     seed: int
-    fold: int | None
+    fold: NonNegativeInt | None
     model: str
     params: dict[str, Any]
     tuning: Tuning | None = None
     engine: EngineName
     device: str
-    threads: int
+    threads: PositiveInt
     code: str
     versions: dict[str, str]
 
@@ -78,6 +105,7 @@ class Record(Run):
     """A run and its outcome. A failed one has an `error` and no metrics.
 
     Attributes:
+        jackknife: what measures the sampling error of the metrics. Records of 0.3.0 and before have none.
         left_out: for each macro mean, the classes or outputs on which it was undefined.
         sizes: the number of `train`, `validation` and `test` rows.
         source: the folder or file that it was read from, which is not stored.
@@ -86,15 +114,33 @@ class Record(Run):
     format: Literal[1]
     error: str | None = None
     metrics: dict[str, float | None] = {}
-    left_out: dict[str, int] = {}
-    seconds: dict[str, float] = {}
+    jackknife: Jackknife | None = None
+    left_out: dict[str, NonNegativeInt] = {}
+    seconds: dict[str, NonNegativeFloat] = {}
     learned: dict[str, float] = {}
     notes: list[str] = []
     curve: dict[str, list[float]] = {}
     embeddings: dict[str, Embedding] = {}
-    sizes: dict[str, int]
+    sizes: dict[str, NonNegativeInt]
     hardware: str
     source: str = Field("", exclude=True)
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.sizes.keys() != _PARTS or not self.sizes["train"]:
+            raise ValueError("Its sizes must count the train, validation and test rows, and some must train.")
+        if self.metrics and (self.error or not self.sizes["test"]):
+            raise ValueError("It has metrics, though it failed or had no test row.")
+        if self.curve and ("epoch" not in self.curve or len(set(map(len, self.curve.values()))) > 1):
+            raise ValueError("Its curve must have a value of each series at each epoch.")
+        for metric in TASKS[self.task].metrics:
+            value = self.metrics.get(metric)
+            lowest, highest = bounds(metric)
+            if value is not None and not lowest - _ROUNDING <= value <= highest + _ROUNDING:
+                raise ValueError(
+                    f"Its {metric} is {value:g}, which is not between {lowest:g} and {highest:g}."
+                )
+        return self
 
     def as_line(self) -> str:
         return self.model_dump_json(exclude_defaults=True) + "\n"

@@ -7,6 +7,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from crfbench.metrics import Scores
+from crfbench.metrics.blocks import Blocks
 from crfbench.problem import Dataset, Partition, Prediction, Split
 from crfbench.registry import TASKS
 from crfbench.spec import ModelSpec, Runtime, SplitSpec
@@ -21,7 +22,9 @@ class Task(Protocol):
     def inner_partitions(self, data: Any, split: Split) -> list[Partition]:
         """What a sweep scores its trials on. None of them holds a test row of `split`."""
 
-    def score(self, data: Any, rows: np.ndarray, prediction: Prediction) -> Scores:
+    def score(
+        self, data: Any, rows: np.ndarray, prediction: Prediction, blocks: Blocks | None = None
+    ) -> Scores:
         """The only code that reads test labels."""
 
     def check_runtime(self, runtime: Runtime) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from crfbench import metrics
+from crfbench.metrics.blocks import Blocks
 from crfbench.problem import UNLABELLED, Graph, Prediction
 from crfbench.spec import ModelSpec, Runtime
 from crfbench.tasks.node_splits import inner_partitions, splits
@@ -13,8 +14,10 @@ from crfbench.tasks.node_splits import inner_partitions, splits
 __all__ = ["check_runtime", "describe", "inner_partitions", "memory_needed", "score", "splits"]
 
 
-def score(data: Graph, rows: np.ndarray, prediction: Prediction) -> metrics.Scores:
-    return metrics.classification(data.labels[rows], prediction.values)
+def score(
+    data: Graph, rows: np.ndarray, prediction: Prediction, blocks: Blocks | None = None
+) -> metrics.Scores:
+    return metrics.classification(data.labels[rows], prediction.values, data.positive, blocks)
 
 
 def check_runtime(runtime: Runtime) -> None:

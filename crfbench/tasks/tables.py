@@ -9,6 +9,7 @@ from crfbench import metrics
 from crfbench.baselines.forest_size import rows_for_a_tree, values_per_tree
 from crfbench.errors import UserError
 from crfbench.limits import why_not_learned
+from crfbench.metrics.blocks import Blocks
 from crfbench.plugins import is_loaded
 from crfbench.problem import Prediction, Table
 from crfbench.spec import ModelSpec, Runtime
@@ -19,14 +20,18 @@ __all__ = ["check_runtime", "describe", "inner_partitions", "memory_needed", "sc
 _ABSENT_PARTS: dict[str, Any] = {"hidden": 0, "estimators": (), "graphs": ()}
 
 
-def score(data: Table, rows: np.ndarray, prediction: Prediction) -> metrics.Scores:
+def score(
+    data: Table, rows: np.ndarray, prediction: Prediction, blocks: Blocks | None = None
+) -> metrics.Scores:
     if data.task == "multilabel":
         again = prediction.given
         given = (lambda known: again(known).values) if again else None
-        return metrics.multilabel(data.targets[rows], prediction.values, prediction.label_sets(), given)
+        return metrics.multilabel(
+            data.targets[rows], prediction.values, prediction.label_sets(), given, blocks
+        )
     if data.task == "hybrid":
-        return metrics.hybrid(data.targets[rows], prediction.values, prediction.null_probability)
-    return metrics.regression(data.targets[rows], prediction.values, prediction.std)
+        return metrics.hybrid(data.targets[rows], prediction.values, prediction.null_probability, blocks)
+    return metrics.regression(data.targets[rows], prediction.values, prediction.std, blocks)
 
 
 def check_runtime(runtime: Runtime) -> None:

@@ -96,3 +96,8 @@ def test_scrambling_a_splits_test_labels_does_not_change_its_winner(tmp_path, ex
         winners.append(sweep.score_winners(runner)[0])
     assert (winners[0].params, winners[0].tuning) == (winners[1].params, winners[1].tuning)
     assert winners[0].metrics != winners[1].metrics
+
+
+def test_with_two_classes_a_sweep_chooses_by_auc(rows):
+    (winner,) = rows("sweep sbm:nodes=200,classes=2 --seeds 1 --set epochs=5 --model mlp --grid lr=0.01,0.03")
+    assert list(winner["validation"]) == ["auc"]
