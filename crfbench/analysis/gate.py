@@ -99,16 +99,9 @@ def _what_must_match(row: Row) -> dict[str, Any]:
 def _unfinished(row: Row) -> Finding | None:
     if row.errors:
         return Finding(row, Status.FAILED, next(iter(row.errors)))
-    if progress := folds_done(row):
-        return Finding(row, Status.INCOMPLETE, f"it has {progress}")
+    if row.incomplete:
+        return Finding(row, Status.INCOMPLETE, f"it has {row.incomplete}")
     return None
-
-
-def folds_done(row: Row) -> str | None:
-    """Such as "2 of 6 folds" for a row that lacks some, and None for a whole one."""
-    seeds = {record.seed for record in row.records}
-    planned = len(seeds) * int(row.first.split_options.get("folds", 1))
-    return f"{len(row.records)} of {planned} folds" if len(row.records) < planned else None
 
 
 def _unopposed(row: Row) -> Finding:
@@ -128,8 +121,8 @@ def _judge(old: Row, new: Row, tolerances: Mapping[str, float]) -> Iterator[Find
         yield Finding(new, Status.MISSING, f"{absent} of the baseline's {len(old.records)} runs are missing")
     elif old.errors:
         yield Finding(new, Status.INCOMPARABLE, "the baseline holds a failed run")
-    elif progress := folds_done(old):
-        yield Finding(new, Status.INCOMPLETE, f"the baseline has {progress}")
+    elif old.incomplete:
+        yield Finding(new, Status.INCOMPLETE, f"the baseline has {old.incomplete}")
     elif old.first.data_hash != new.first.data_hash:
         yield Finding(new, Status.INCOMPARABLE, "the data changed")
     elif any(before.split_hash != after.split_hash for before, after in pairs):

@@ -28,6 +28,16 @@ class Row:
     def is_tuned(self) -> bool:
         return self.first.tuning is not None
 
+    @property
+    def incomplete(self) -> str | None:
+        """Such as "2 of 6 folds" if some have no record, and else None. A saved model stands for one fold."""
+        seeds = {record.seed for record in self.records}
+        planned = len(seeds) * int(self.first.split_options.get("folds", 1))
+        is_saved_model = len(self.records) == 1 and self.first.source in ("train", "eval")
+        if is_saved_model or len(self.records) >= planned:
+            return None
+        return f"{len(self.records)} of {planned} folds"
+
     @cached_property
     def succeeded(self) -> list[Record]:
         return [record for record in self.records if not record.error]

@@ -59,6 +59,7 @@ def line_data(line: Line, block: Block) -> dict[str, Any]:
         "headline": block.metrics[0],
         "covers": line.row.coverage(block.metrics[0]).value,
         "difference": difference,
+        "incomplete": line.row.incomplete,
         "published": line.published and asdict(line.published),
     }
 

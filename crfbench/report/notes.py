@@ -162,6 +162,8 @@ def _caveats(block: Block) -> Iterator[str]:
 
 def _caveats_of(line: Line, metrics: Sequence[str], said_already: Sequence[str]) -> Iterator[str]:
     row, total = line.row, len(line.row.records)
+    if row.incomplete:
+        yield f"INCOMPLETE: it has {row.incomplete}. Run its command again to finish it."
     for reason, count in row.errors.items():
         yield f"FAILED in {count} of {total} runs: {reason}"
     for note, count in row.notes.items():

@@ -85,10 +85,11 @@ def _headline_cells(line: Line, block: Block) -> dict[str, str]:
     row, metric = line.row, block.metrics[0]
     measured, failed = row.metrics.get(metric), row.errors.total()
     published = line.published if line.published and line.published.metric in block.metrics else None
+    runs = f"{len(row.succeeded)}" + (f" ({failed} failed)" if failed else "")
     return {
         metric: _score_cell(row, metric),
         "95% interval": _interval(measured) if measured else "",
-        "runs": f"{len(row.succeeded)}" + (f" ({failed} failed)" if failed else ""),
+        "runs": f"{runs} (incomplete)" if row.incomplete else runs,
         "published": _published(published, block) if published else "",
         "fit (s)": significant(row.seconds.get("fit")),
         "base (s)": significant(row.seconds["base"]) if "base" in row.seconds else "",
@@ -230,6 +231,7 @@ def _wide_cell(line: Line, metric: str) -> str:
     parts = [
         _spread(line.row.metrics.get(metric)) if line.row.succeeded else "",
         f"({line.row.errors.total()} failed)" if line.row.errors else "",
+        "(incomplete)" if line.row.incomplete else "",
         line.difference.verdict if line.difference else "",
         f"({line.published.value:.3f})" if line.published and line.published.metric == metric else "",
     ]

@@ -146,3 +146,13 @@ def test_a_model_that_was_really_made_worse_fails_and_the_change_shows(cli):
     printed = cli("check bad --against base.jsonl --format markdown", status=1).stdout
     assert "| regressed" in printed
     assert "epochs: " in printed
+
+
+def test_compare_marks_a_row_that_lacks_folds_but_train_does_not(cli, rows, windows):
+    for done, mark in ((2, "2 of 6 folds"), (6, None)):
+        pack_records(windows([0.8] * done), Path("new.jsonl"))
+        assert rows("compare new.jsonl")[0]["incomplete"] == mark
+        for command in ("compare new.jsonl", "compare new.jsonl --wide"):
+            assert ("(incomplete)" in cli(command).stdout) == bool(mark)
+    assert rows("train gcrf-sample:rows=60 --model mean --save m")[0]["incomplete"] is None
+    assert rows("eval m")[0]["incomplete"] is None

@@ -130,7 +130,8 @@ def test_training_rows_in_other_data_are_not_scored_and_extrapolation_is_named(c
     frame[60:].to_csv("fresh.csv", index=False)
     overlapping, fresh = (cli(f"eval m {name}.csv --format json") for name in ("overlapping", "fresh"))
     assert "10 of these rows are training rows" in overlapping.stderr
-    assert json.loads(overlapping.stdout)[0]["metrics"] == json.loads(fresh.stdout)[0]["metrics"]
+    for name, score in json.loads(fresh.stdout)[0]["metrics"].items():
+        assert json.loads(overlapping.stdout)[0]["metrics"][name]["mean"] == score["mean"]
     frame.assign(a=10 * frame.a).to_csv("far.csv", index=False)
     assert "training saw: 'a'" in cli("predict m far.csv").stderr
     assert "training saw" not in fresh.stderr

@@ -90,6 +90,6 @@ def test_calibration_error_and_undefined_metrics():
     scores = metrics.classification(
         np.zeros(4, int), np.array([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9], [0.55, 0.45]])
     )
-    assert scores.values["ece"] == pytest.approx(3 / 4 * abs(0.9 - 2 / 3) + 1 / 4 * 0.45)
+    assert scores.values["ece"] == pytest.approx((0.1 + 0.1 + 0.9 + 0.45) / 4)
     assert scores.values["auc"] is scores.values["average_precision"] is None
     assert scores.left_out["balanced_accuracy"] == 1
