@@ -20,6 +20,11 @@ class ModelEntry:
         presets: further departures on a named data set, where the model's paper states them.
         defining: the settings that make it this model, which a search leaves alone unless told.
         control: the model that it is compared with unless the user names a baseline.
+        shared_with_control: the settings that its control must share, for their difference to be this model's own.
+        is_crf: whether it has a CRF.
+        is_constant: whether it predicts the same for every row.
+        is_conditional: whether it can use a row's known labels to predict the others.
+        approximates: for a setting that trades accuracy for time, the models that do without it.
         engines: the engines that can run it.
         standard: whether `run` includes it when no model is named.
     """
@@ -33,6 +38,11 @@ class ModelEntry:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     defining: tuple[str, ...] = ()
     control: str | None = None
+    shared_with_control: tuple[str, ...] = ()
+    is_crf: bool = False
+    is_constant: bool = False
+    is_conditional: bool = False
+    approximates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     engines: tuple[EngineName, ...] = ("native",)
     standard: bool = True
 

@@ -28,6 +28,7 @@ def _with_crf(backbone: ModelEntry, similarity: str, settings: type[networks.CRF
         settings=settings,
         arguments={**backbone.arguments, "similarity": similarity},
         control=backbone.name,
+        is_crf=True,
     )
 
 
@@ -58,7 +59,12 @@ _CRF_GCN = (
 NODE = TaskEntry(
     implementation="crfbench.tasks.node",
     models=(
-        ModelEntry("prior", "Class frequencies of the training nodes", "crfbench.baselines.prior:ClassPrior"),
+        ModelEntry(
+            "prior",
+            "Class frequencies of the training nodes",
+            "crfbench.baselines.prior:ClassPrior",
+            is_constant=True,
+        ),
         _MLP,
         _GCN,
         replace(
@@ -92,6 +98,7 @@ NODE = TaskEntry(
             networks.PlusSettings,
             defaults={"lr": 0.015, "weight_decay": 3.5e-3, "epochs": 600, "patience": 200},
             control="gcn",
+            is_crf=True,
         ),
         *peers_of(_GCN),
     ),

@@ -35,7 +35,15 @@ def _plain(name: str, summary: str, settings: type[Settings], control: str, **de
 
 def _gcrfbc(method: str, summary: str, settings: type[Settings], **defaults: Any) -> ModelEntry:
     return ModelEntry(
-        f"gcrfbc-{method}", summary, _STACKED, settings, defaults, arguments={"method": method}, control=STACK
+        f"gcrfbc-{method}",
+        summary,
+        _STACKED,
+        settings,
+        defaults,
+        arguments={"method": method},
+        control=STACK,
+        shared_with_control=STACK_MATCHES,
+        is_crf=True,
     )
 
 
@@ -54,7 +62,7 @@ def behind_classifier(classifier: str, regressor: ModelEntry) -> ModelEntry:
 MULTILABEL = TaskEntry(
     implementation="crfbench.tasks.tables",
     models=(
-        ModelEntry("prior", "Label frequencies of the training rows", _AVERAGE),
+        ModelEntry("prior", "Label frequencies of the training rows", _AVERAGE, is_constant=True),
         _plain("logreg-l2", "Logistic regression with an L2 penalty", tables.L2Settings, "prior"),
         _plain("logreg-l1", "Logistic regression with an L1 penalty", tables.L1Settings, "prior"),
         _plain("nn", "Network with one hidden layer", tables.PerceptronSettings, "prior"),
@@ -77,6 +85,7 @@ MULTILABEL = TaskEntry(
             "crfbench.baselines.known_labels:KnownLabels",
             tables.L2Settings,
             control="logreg-l2",
+            is_conditional=True,
         ),
         ModelEntry(
             STACK,
@@ -87,13 +96,19 @@ MULTILABEL = TaskEntry(
         ),
         _gcrfbc("nb", "Gaussian CRF whose mean gives the logits", tables.LabelFieldSettings),
         _gcrfbc("b", "Gaussian CRF whose latent field is integrated out", tables.BoundSettings),
-        _gcrfbc("fast", "gcrfbc-b with a bound that clusters make cheaper", tables.FastSettings),
+        replace(
+            _gcrfbc("fast", "gcrfbc-b with a bound that clusters make cheaper", tables.FastSettings),
+            approximates={"clusters": ("gcrfbc-b", "gcrfbc-nb")},
+        ),
         _gcrfbc("pairwise", "gcrfbc-b fitted on pairs of labels, which needs no bound", tables.BoundSettings),
-        _gcrfbc(
-            "joint",
-            "Latent Gaussian with signed correlations, which can use known labels",
-            tables.JointSettings,
-            **_JOINT,
+        replace(
+            _gcrfbc(
+                "joint",
+                "Latent Gaussian with signed correlations, which can use known labels",
+                tables.JointSettings,
+                **_JOINT,
+            ),
+            is_conditional=True,
         ),
     ),
     metrics=(
@@ -132,7 +147,7 @@ MULTILABEL = TaskEntry(
 REGRESSION = replace(
     MULTILABEL,
     models=(
-        ModelEntry("mean", "Target means of the training rows", _AVERAGE),
+        ModelEntry("mean", "Target means of the training rows", _AVERAGE, is_constant=True),
         _plain("ridge", "Linear regression with an L2 penalty", tables.L2Settings, "mean"),
         _plain("lasso", "Linear regression with an L1 penalty", tables.L1Settings, "mean"),
         _plain(
@@ -154,6 +169,8 @@ REGRESSION = replace(
             tables.TargetFieldSettings,
             _STACK_FOR_TARGETS,
             control=STACK,
+            shared_with_control=STACK_MATCHES,
+            is_crf=True,
         ),
     ),
     metrics=("r2_macro", "r2_pooled", "rmse", "coverage_95"),
