@@ -41,7 +41,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Block:
+class Comparison:
     """The lines of one data set and split. Differences are in the first of `metrics`."""
 
     title: str
@@ -68,7 +68,7 @@ class Block:
 
 def compare(
     records: Iterable[Record], metrics: Sequence[str] = (), baseline: str | None = None
-) -> list[Block]:
+) -> list[Comparison]:
     rows = make_rows(records)
     tasks = dict.fromkeys(row.first.task for row in rows)
     require_metrics(metrics, tasks)
@@ -85,7 +85,7 @@ def compare(
         marks = marks_of(group)
         lines = [Line(row, marks[row], found.get(row), published_for(row)) for row in group]
         unique = title if titles.count(title) == 1 else f"{title}, {first.task}, data {first.data_hash[:6]}"
-        blocks.append(Block(unique, shown, lines))
+        blocks.append(Comparison(unique, shown, lines))
     return blocks
 
 
@@ -128,7 +128,7 @@ def _marks_among(peers: Sequence[Row]) -> dict[Row, dict[str, Any]]:
     return marks
 
 
-def mean_ranks(blocks: Sequence[Block]) -> dict[str, float]:
+def mean_ranks(blocks: Sequence[Comparison]) -> dict[str, float]:
     """The mean rank of each label that has a score in every one of several blocks. Ties share their ranks."""
     if len(blocks) < 2:
         return {}

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from crfbench.analysis.comparison import Block, Line
+from crfbench.analysis.comparison import Comparison, Line
 from crfbench.analysis.differences import Difference
 from crfbench.analysis.rows import Row
 from crfbench.registry import merit
@@ -39,7 +39,7 @@ def total_fit_seconds(row: Row) -> float:
     return row.seconds.get("fit", 0.0) + row.seconds.get("base", 0.0)
 
 
-def answer(block: Block) -> Answer:
+def answer(block: Comparison) -> Answer:
     """Yes if the test finds a CRF row better and no row without a CRF outscores it; No if every one is worse."""
     compared = [
         (line, line.difference)

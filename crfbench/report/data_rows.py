@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from crfbench.analysis.comparison import Block, Line
+from crfbench.analysis.comparison import Comparison, Line
 from crfbench.analysis.rows import Row
 from crfbench.analysis.statistics import Estimate
 
@@ -45,7 +45,7 @@ def row_data(row: Row) -> dict[str, Any]:
     return data
 
 
-def line_data(line: Line, block: Block) -> dict[str, Any]:
+def line_data(line: Line, block: Comparison) -> dict[str, Any]:
     difference = line.difference and {
         "baseline": line.difference.baseline.first.model,
         "metric": line.difference.metric,

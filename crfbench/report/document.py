@@ -8,7 +8,7 @@ ABSENT = "-"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Text in named columns, for people.
 
     Attributes:
@@ -38,7 +38,7 @@ class Table:
 class Document:
     """The same result twice: rounded in `tables` for people, and whole in `data` for programs."""
 
-    tables: Sequence[Table]
+    tables: Sequence[TextTable]
     data: Sequence[Mapping[str, Any]]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from crfbench.report.document import Document, Table, printable
+from crfbench.report.document import Document, TextTable, printable
 from crfbench.spelling import setting
 
 _GAP = 2
@@ -38,7 +38,7 @@ def render(document: Document, format: str, width: int | None = None) -> str:
         return json.dumps(document.data, indent=2, allow_nan=False) + "\n"
     if format == "csv":
         return _csv(document.data)
-    exporters: dict[str, Callable[[Table], str]] = {
+    exporters: dict[str, Callable[[TextTable], str]] = {
         "table": lambda table: _plain(table, width),
         "markdown": _markdown,
         "latex": _latex,
@@ -46,7 +46,7 @@ def render(document: Document, format: str, width: int | None = None) -> str:
     return "\n\n".join(map(exporters[format], document.tables)) + "\n"
 
 
-def _grid(table: Table, columns: Sequence[str], style: str, escape: Callable[[str], str]) -> str:
+def _grid(table: TextTable, columns: Sequence[str], style: str, escape: Callable[[str], str]) -> str:
     return tabulate(
         [[escape(line.get(column, "")) for column in columns] for line in table.lines],
         [escape(column) for column in columns],
@@ -56,7 +56,7 @@ def _grid(table: Table, columns: Sequence[str], style: str, escape: Callable[[st
     )
 
 
-def _panels(table: Table, width: int, room: int = 0) -> Iterator[list[str]]:
+def _panels(table: TextTable, width: int, room: int = 0) -> Iterator[list[str]]:
     """Groups of columns that fit the width, each led by the keys. `room` beside the keys is always allowed."""
     widths = {
         column: max(len(column) + _GAP, *(len(line.get(column, "")) for line in table.lines))
@@ -79,7 +79,7 @@ def _panels(table: Table, width: int, room: int = 0) -> Iterator[list[str]]:
     yield keys + panel
 
 
-def _plain(table: Table, width: int | None) -> str:
+def _plain(table: TextTable, width: int | None) -> str:
     grids = [_grid(table, columns, "simple", printable) for columns in _panels(table, width or _FILE_WIDTH)]
     notes = [
         textwrap.fill(
@@ -94,7 +94,7 @@ def _plain(table: Table, width: int | None) -> str:
     return "\n\n".join(filter(None, [printable(table.title), *grids, "\n".join(notes)]))
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: TextTable) -> str:
     def escape(text: str) -> str:
         # An underscore between two letters or digits is never emphasis.
         return re.sub(r"[\\`*<>|&$~\[\]]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
@@ -105,7 +105,7 @@ def _markdown(table: Table) -> str:
     )
 
 
-def _latex(table: Table) -> str:
+def _latex(table: TextTable) -> str:
     """Needs no package. A character that plain LaTeX cannot set is spelled as its code point."""
 
     def escape(text: str) -> str:

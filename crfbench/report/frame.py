@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from crfbench.analysis.comparison import Block, Line
+from crfbench.analysis.comparison import Comparison, Line
 from crfbench.registry import TASKS
 from crfbench.report.data_rows import line_data
 
@@ -21,11 +21,11 @@ _GROUPS = {
 """The nested fields of the JSON, each with the keys that have a column even if no row has them."""
 
 
-def results_frame(blocks: Sequence[Block]) -> pd.DataFrame:
+def results_frame(blocks: Sequence[Comparison]) -> pd.DataFrame:
     return pd.DataFrame(_flat(line, block) for block in blocks for line in block.lines)
 
 
-def _flat(line: Line, block: Block) -> dict[str, Any]:
+def _flat(line: Line, block: Comparison) -> dict[str, Any]:
     data = line_data(line, block)
     leading, metrics = {key: data.pop(key) for key in _LEADING}, data.pop("metrics")
     nested = {}

@@ -6,7 +6,7 @@ from typing import Any
 from crfbench import plugins
 from crfbench.errors import UserError, unknown
 from crfbench.registry import TASKS, ModelEntry, model_entry
-from crfbench.report.document import ABSENT, Document, Table
+from crfbench.report.document import ABSENT, Document, TextTable
 from crfbench.spec import TaskName
 from crfbench.spelling import setting, settings
 
@@ -16,7 +16,7 @@ def listing(title: str, entries: Sequence[Mapping[str, Any]], notes: Sequence[st
     columns = list(dict.fromkeys(key for entry in entries for key in entry))
     lines = [{key: _text(value) for key, value in entry.items()} for entry in entries]
     prose = [key for key in columns if any(isinstance(entry.get(key), str | list) for entry in entries)]
-    return Document([Table(title, lines or [{"name": "(none)"}], columns[:1], prose, notes)], entries)
+    return Document([TextTable(title, lines or [{"name": "(none)"}], columns[:1], prose, notes)], entries)
 
 
 def joined(documents: Sequence[Document]) -> Document:
@@ -28,7 +28,7 @@ def joined(documents: Sequence[Document]) -> Document:
 def facts_document(name: str, facts: Mapping[str, Any], notes: Sequence[str]) -> Document:
     lines = [{"fact": key.replace("_", " "), "value": _text(value)} for key, value in facts.items()]
     return Document(
-        [Table(name, lines, ["fact"], ["value"], notes)], [{"name": name, **facts, "notes": list(notes)}]
+        [TextTable(name, lines, ["fact"], ["value"], notes)], [{"name": name, **facts, "notes": list(notes)}]
     )
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from crfbench.analysis.comparison import Block, Line
+from crfbench.analysis.comparison import Comparison, Line
 from crfbench.analysis.published import Published
 from crfbench.analysis.rows import Row, shared_notes
 from crfbench.analysis.uncertainty import Coverage
@@ -14,7 +14,7 @@ from crfbench.spelling import settings
 _WITH_TEST_ROWS = (Coverage.ROWS_AND_SPLITS, Coverage.ROWS_AND_SEEDS, Coverage.ROWS)
 
 
-def block_notes(block: Block) -> list[str]:
+def block_notes(block: Comparison) -> list[str]:
     return [
         *data_notes([line.row for line in block.lines]),
         *_common_settings(block),
@@ -27,7 +27,7 @@ def block_notes(block: Block) -> list[str]:
     ]
 
 
-def wide_notes(blocks: Sequence[Block], headings: Sequence[str]) -> list[str]:
+def wide_notes(blocks: Sequence[Comparison], headings: Sequence[str]) -> list[str]:
     lines = [line for block in blocks for line in block.lines]
     counts = sorted({len(line.row.succeeded) for line in lines if line.row.succeeded} or {0})
     runs = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
@@ -57,7 +57,7 @@ def data_notes(rows: Sequence[Row]) -> list[str]:
     return notes
 
 
-def _by_data_set(blocks: Sequence[Block], headings: Sequence[str]) -> Iterator[str]:
+def _by_data_set(blocks: Sequence[Comparison], headings: Sequence[str]) -> Iterator[str]:
     """The notes on each column of a wide table. One that several columns share is said once."""
     said: dict[str, list[str]] = defaultdict(list)
     for block, heading in zip(blocks, headings, strict=True):
@@ -68,7 +68,7 @@ def _by_data_set(blocks: Sequence[Block], headings: Sequence[str]) -> Iterator[s
         yield f"{', '.join(columns)}: {sentence}"
 
 
-def _common_settings(block: Block) -> Iterator[str]:
+def _common_settings(block: Comparison) -> Iterator[str]:
     if block.common_marks:
         yield f"Wherever a model has the setting: {settings(block.common_marks)}."
 
@@ -78,7 +78,7 @@ def _varied(lines: Sequence[Line]) -> str:
     return max((line.row.varied for line in lines), key=len)
 
 
-def _spread(block: Block) -> Iterator[str]:
+def _spread(block: Comparison) -> Iterator[str]:
     metric = block.metrics[0]
     if not block.first.sizes["test"]:
         yield "No row was kept for testing, so there is no score."
@@ -95,7 +95,7 @@ def _spread(block: Block) -> Iterator[str]:
     yield " ".join(sentences)
 
 
-def _gaps_in_coverage(block: Block) -> Iterator[str]:
+def _gaps_in_coverage(block: Comparison) -> Iterator[str]:
     """Where an interval or a test leaves out the sampling error of the test rows, and why."""
     metric = block.metrics[0]
     said: dict[str, list[Line]] = defaultdict(list)
@@ -121,7 +121,7 @@ def _gap_in_coverage(coverage: Coverage, is_older: bool, metric: str) -> str:
     return f"{cause}: intervals and tests cover {coverage}."
 
 
-def _uncompared(block: Block) -> Iterator[str]:
+def _uncompared(block: Comparison) -> Iterator[str]:
     if len(block.lines) > 1 and not any(line.difference for line in block.lines):
         control = TASKS[block.first.task].plugin_control
         yield f"No row here has its control, such as {control}, to be tested against. Add it, or name a --baseline."
@@ -138,7 +138,7 @@ def _tests(lines: Sequence[Line]) -> Iterator[str]:
         )
 
 
-def _figures(block: Block, metrics: Sequence[str]) -> list[Published]:
+def _figures(block: Comparison, metrics: Sequence[str]) -> list[Published]:
     return [line.published for line in block.lines if line.published and line.published.metric in metrics]
 
 
@@ -147,7 +147,7 @@ def _published(figures: Sequence[Published], lead: str) -> Iterator[str]:
         yield f"{lead}: {figure}."
 
 
-def _caveats(block: Block) -> Iterator[str]:
+def _caveats(block: Comparison) -> Iterator[str]:
     """What the runs themselves reported. A sentence that several rows share is said once."""
     said: dict[str, list[Line]] = defaultdict(list)
     of_the_data = shared_notes(line.row for line in block.lines)

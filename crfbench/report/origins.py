@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import groupby
 
-from crfbench.analysis.comparison import Block
-from crfbench.report.document import Table
+from crfbench.analysis.comparison import Comparison
+from crfbench.report.document import TextTable
 from crfbench.spelling import settings
 
 
-def origin_tables(block: Block) -> list[Table]:
+def origin_tables(block: Comparison) -> list[TextTable]:
     return [_settings_table(block), _machine_table(block)]
 
 
-def _settings_table(block: Block) -> Table:
+def _settings_table(block: Comparison) -> TextTable:
     lines = [
         {
             "model": line.label,
@@ -29,12 +29,12 @@ def _settings_table(block: Block) -> Table:
         f"Task: {first.task}. Data hash: {first.data_hash}.",
         f"The first split has hash {first.split_hash}, and these rows: {sizes}.",
     ]
-    return Table(
+    return TextTable(
         "Settings and seeds", lines, keys=["model"], prose=["seeds", "folds", "settings"], notes=notes
     )
 
 
-def _machine_table(block: Block) -> Table:
+def _machine_table(block: Comparison) -> TextTable:
     columns = ["code hash", "runtime", "libraries", "hardware"]
     users: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for line in block.lines:
@@ -51,7 +51,7 @@ def _machine_table(block: Block) -> Table:
     notes = (
         ["The runs were made on different hardware, so their times may not be comparable."] if mixed else []
     )
-    return Table("Code and machines", lines, prose=["rows", *columns], notes=notes)
+    return TextTable("Code and machines", lines, prose=["rows", *columns], notes=notes)
 
 
 def _ranges(numbers: Iterable[int]) -> str:

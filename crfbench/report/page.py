@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from crfbench.analysis.comparison import Block
+from crfbench.analysis.comparison import Comparison
 from crfbench.report.answers import Answer, answer
-from crfbench.report.document import Table, printable
+from crfbench.report.document import TextTable, printable
 from crfbench.report.notes import data_notes
 from crfbench.report.origins import origin_tables
 from crfbench.report.plots import Plot, block_plots, published_plots
@@ -25,17 +25,17 @@ class Section:
     title: str
     answer: Answer
     notes: Sequence[str]
-    scores: Table
+    scores: TextTable
     plots: Sequence[Plot]
-    details: Sequence[Table]
+    details: Sequence[TextTable]
 
 
 @dataclass(frozen=True)
 class Page:
     runs: int
     failed: int
-    failures: Table
-    summaries: Sequence[Table]
+    failures: TextTable
+    summaries: Sequence[TextTable]
     published: Sequence[Plot]
     sections: Sequence[Section]
 
@@ -56,7 +56,7 @@ class Page:
         return environment.get_template("page.html").render(page=self)
 
 
-def make_page(blocks: Sequence[Block]) -> Page:
+def make_page(blocks: Sequence[Comparison]) -> Page:
     rows = [line.row for block in blocks for line in block.lines]
     return Page(
         runs=sum(len(row.records) for row in rows),
@@ -74,14 +74,14 @@ def leading_number(cell: str) -> str:
     return match[1].replace(",", "") if match else ""
 
 
-def _section(block: Block) -> Section:
+def _section(block: Comparison) -> Section:
     scores, *learned = results_document([block]).tables
     notes = data_notes([line.row for line in block.lines])
     details = [*learned, *origin_tables(block)]
     return Section(block.title, answer(block), notes, scores, block_plots(block), details)
 
 
-def _failure_table(blocks: Sequence[Block]) -> Table:
+def _failure_table(blocks: Sequence[Comparison]) -> TextTable:
     lines = [
         {
             "data": block.title,
@@ -94,7 +94,7 @@ def _failure_table(blocks: Sequence[Block]) -> Table:
         for reason, count in line.row.errors.items()
     ]
     notes = ["A failed run is in no mean and no plot, and its row gets no verdict."]
-    return Table("Failed runs", lines, keys=["data", "model"], prose=["reason"], notes=notes)
+    return TextTable("Failed runs", lines, keys=["data", "model"], prose=["reason"], notes=notes)
 
 
 def _address(plot: Plot) -> str:

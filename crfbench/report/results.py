@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from crfbench.analysis.comparison import Block, Line, mean_ranks
+from crfbench.analysis.comparison import Comparison, Line, mean_ranks
 from crfbench.analysis.differences import Difference
 from crfbench.analysis.published import Published
 from crfbench.analysis.rows import Row, by_model
@@ -12,15 +12,15 @@ from crfbench.analysis.statistics import Estimate
 from crfbench.registry import TASKS
 from crfbench.registry.tables import STACK_MATCHES
 from crfbench.report.data_rows import line_data
-from crfbench.report.document import ABSENT, Document, Table, score, significant
+from crfbench.report.document import ABSENT, Document, TextTable, score, significant
 from crfbench.report.notes import block_notes, wide_notes
 from crfbench.spelling import setting, settings, with_settings
 
 MOST_SETTING_COLUMNS = 4
 
 
-def results_document(blocks: Sequence[Block], wide: bool = False) -> Document:
-    by_task: dict[str, list[Block]] = defaultdict(list)
+def results_document(blocks: Sequence[Comparison], wide: bool = False) -> Document:
+    by_task: dict[str, list[Comparison]] = defaultdict(list)
     for block in blocks:
         by_task[block.first.task].append(block)
     if wide:
@@ -47,7 +47,7 @@ def identify(models: Sequence[str], marks: Sequence[Mapping[str, Any]]) -> list[
     return [{"model": model, **rest} for model, rest in zip(models, cells, strict=True)]
 
 
-def _identify(block: Block, lines: Sequence[Line]) -> list[dict[str, str]]:
+def _identify(block: Comparison, lines: Sequence[Line]) -> list[dict[str, str]]:
     common = block.common_marks
     marks = [{key: value for key, value in line.marks.items() if key not in common} for line in lines]
     for key in STACK_MATCHES:  # Between two stacks, a CRF's empty cell would not say which is its own.
@@ -57,7 +57,7 @@ def _identify(block: Block, lines: Sequence[Line]) -> list[dict[str, str]]:
     return identify([line.row.first.model for line in lines], marks)
 
 
-def score_table(block: Block) -> Table:
+def score_table(block: Comparison) -> TextTable:
     """The headline metric with all that is about it, and then the other metrics that some row has measured."""
     headline = block.metrics[0]
     others = [name for name in block.metrics[1:] if any(name in line.row.metrics for line in block.lines)]
@@ -71,7 +71,7 @@ def score_table(block: Block) -> Table:
         | {metric: _score_cell(line.row, metric) for metric in others}
         for name, line in zip(names, block.lines, strict=True)
     ]
-    return Table(
+    return TextTable(
         block.title,
         lines,
         keys=list(names[0]),
@@ -81,7 +81,7 @@ def score_table(block: Block) -> Table:
     )
 
 
-def _headline_cells(line: Line, block: Block) -> dict[str, str]:
+def _headline_cells(line: Line, block: Comparison) -> dict[str, str]:
     row, metric = line.row, block.metrics[0]
     measured, failed = row.metrics.get(metric), row.errors.total()
     published = line.published if line.published and line.published.metric in block.metrics else None
@@ -118,7 +118,7 @@ def _difference(difference: Difference, row: Row) -> str:
     return " ".join(filter(None, [score(gap.mean, "+"), _interval(gap, "+"), pairs]))
 
 
-def _telling_marks(block: Block) -> dict[Row, dict[str, Any]]:
+def _telling_marks(block: Comparison) -> dict[Row, dict[str, Any]]:
     """The marks that tell each row from the other rows of its model."""
     marks = {line.row: line.marks for line in block.lines}
     telling: dict[Row, dict[str, Any]] = {}
@@ -136,7 +136,7 @@ def _name_of(row: Row, telling: dict[str, Any], tested: Row) -> str:
     return with_settings(row.first.model, telling)
 
 
-def _published(figure: Published, block: Block) -> str:
+def _published(figure: Published, block: Comparison) -> str:
     """Named, where the table has several metrics that it could be."""
     return f"{figure.value:.3f}" + (f" {figure.metric}" if len(block.metrics) > 1 else "")
 
@@ -164,7 +164,7 @@ def _selection(line: Line) -> str:
     )
 
 
-def _learned_tables(block: Block) -> Iterator[Table]:
+def _learned_tables(block: Comparison) -> Iterator[TextTable]:
     if not (lines := [line for line in block.lines if line.row.learned]):
         return
     names = _identify(block, lines)
@@ -177,7 +177,7 @@ def _learned_tables(block: Block) -> Iterator[Table]:
     ]
     words = {name.partition(" ")[0] for line in lines for name in line.row.learned}
     legend = [sentence for word, sentence in TASKS[block.first.task].learned_legend.items() if word in words]
-    yield Table(
+    yield TextTable(
         f"{block.title}: learned values, mean over runs",
         [name | rest for name, rest in zip(names, cells, strict=True)],
         keys=list(names[0]),
@@ -185,13 +185,13 @@ def _learned_tables(block: Block) -> Iterator[Table]:
     )
 
 
-def _rank_table(blocks: Sequence[Block]) -> Iterator[Table]:
+def _rank_table(blocks: Sequence[Comparison]) -> Iterator[TextTable]:
     if len(ranks := mean_ranks(blocks)) > 1:
         lines = [
             {"model": label, "mean rank": f"{ranks[label]:.2f}"}
             for label in sorted(ranks, key=ranks.__getitem__)
         ]
-        yield Table(
+        yield TextTable(
             f"Mean rank by {_headlines(blocks)} over {len(blocks)} data sets and splits",
             lines,
             keys=["model"],
@@ -199,7 +199,7 @@ def _rank_table(blocks: Sequence[Block]) -> Iterator[Table]:
         )
 
 
-def _wide_table(blocks: Sequence[Block]) -> Table:
+def _wide_table(blocks: Sequence[Comparison]) -> TextTable:
     """Models down and data sets across, as papers print them."""
     datasets = [block.first.dataset for block in blocks]
     names = [
@@ -220,10 +220,10 @@ def _wide_table(blocks: Sequence[Block]) -> Table:
         cells[label]["mean rank"] = f"{rank:.2f}"
     splits = " and ".join(dict.fromkeys(block.first.split for block in blocks))
     title = f"{_headlines(blocks)}, {splits} split"
-    return Table(title, list(cells.values()), ["model"], headings, wide_notes(blocks, names))
+    return TextTable(title, list(cells.values()), ["model"], headings, wide_notes(blocks, names))
 
 
-def _headlines(blocks: Sequence[Block]) -> str:
+def _headlines(blocks: Sequence[Comparison]) -> str:
     return " or ".join(dict.fromkeys(block.metrics[0] for block in blocks))
 
 

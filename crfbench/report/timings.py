@@ -8,7 +8,7 @@ from typing import Any
 from crfbench.analysis.comparison import marks_of, split_title
 from crfbench.analysis.speed import Ratio, Timing, growth_exponent, reference_for, shared_clock, time_ratio
 from crfbench.report.data_rows import row_data
-from crfbench.report.document import Document, Table, significant
+from crfbench.report.document import Document, TextTable, significant
 from crfbench.report.results import identify
 from crfbench.spelling import with_settings
 
@@ -35,7 +35,7 @@ def timings_document(timings: Sequence[Timing], baseline: str | None) -> Documen
 
 def _table(
     block: list[Timing], marks: list[dict[str, Any]], references: dict[Timing, Timing | None]
-) -> Table:
+) -> TextTable:
     first = block[0].row.first
     names = identify([timing.row.first.model for timing in block], marks)
     lines = [name | _cells(timing, references[timing]) for name, timing in zip(names, block, strict=True)]
@@ -48,7 +48,7 @@ def _table(
         "with its 95% interval.",
         *(f"{timing.row.first.model} FAILED: {reason}" for timing in block for reason in timing.row.errors),
     ]
-    return Table(split_title(first), lines, list(names[0]), ["against"], notes)
+    return TextTable(split_title(first), lines, list(names[0]), ["against"], notes)
 
 
 def _cells(timing: Timing, reference: Timing | None) -> dict[str, str]:
@@ -82,7 +82,7 @@ def _growth(series: Sequence[Timing]) -> dict[str, float | None]:
     }
 
 
-def _growth_table(growths: dict[tuple[str, str], dict[str, float | None]]) -> Iterator[Table]:
+def _growth_table(growths: dict[tuple[str, str], dict[str, float | None]]) -> Iterator[TextTable]:
     lines = [
         {"data": family, "model": label}
         | {key.replace("_", " "): significant(value) for key, value in growth.items()}
@@ -92,7 +92,7 @@ def _growth_table(growths: dict[tuple[str, str], dict[str, float | None]]) -> It
         note = (
             "Cost grows as size to the power of the exponent, so 1 is linear. Size counts the data's values."
         )
-        yield Table("Growth with size", lines, ["data", "model"], notes=[note])
+        yield TextTable("Growth with size", lines, ["data", "model"], notes=[note])
 
 
 def _data(timing: Timing, reference: Timing | None) -> dict[str, Any]:

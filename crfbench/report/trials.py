@@ -9,7 +9,7 @@ from crfbench.analysis.comparison import marks_of, split_title
 from crfbench.analysis.rows import Row, by_block, default_metrics, make_rows
 from crfbench.registry import TASKS
 from crfbench.report.data_rows import row_data
-from crfbench.report.document import Document, Table, score, significant
+from crfbench.report.document import Document, TextTable, score, significant
 from crfbench.report.notes import data_notes
 from crfbench.report.results import MOST_SETTING_COLUMNS, identify
 from crfbench.spelling import settings
@@ -37,7 +37,7 @@ def _usual(marks: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {key: value for key, value in commonest.items() if 2 * columns[key].count(value) > len(marks)}
 
 
-def _table(block: Sequence[Row], metrics: Sequence[str]) -> Table:
+def _table(block: Sequence[Row], metrics: Sequence[str]) -> TextTable:
     task, marks = TASKS[block[0].first.task], marks_of(block)
     shown = [metric for metric in metrics if metric in task.metrics] or default_metrics(block)
     usual = _usual(list(marks.values()))
@@ -56,4 +56,4 @@ def _table(block: Sequence[Row], metrics: Sequence[str]) -> Table:
     notes = data_notes(block)
     notes += [f"Unless a row gives another value: {settings(usual)}."] if usual else []
     notes += ["Means on validation rows. No test row was scored.", *failures]
-    return Table(f"{split_title(block[0].first)}: validation", lines, list(names[0]), notes=notes)
+    return TextTable(f"{split_title(block[0].first)}: validation", lines, list(names[0]), notes=notes)

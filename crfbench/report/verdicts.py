@@ -7,7 +7,7 @@ from typing import Any
 from crfbench.analysis.comparison import marks_of
 from crfbench.analysis.gate import DEFAULT_TOLERANCE, Finding
 from crfbench.analysis.rows import by_block
-from crfbench.report.document import Document, Table, score
+from crfbench.report.document import Document, TextTable, score
 from crfbench.spelling import setting, with_settings
 
 
@@ -37,7 +37,7 @@ def verdicts_document(findings: Sequence[Finding]) -> Document:
         "Runs are paired by seed and fold. 'allowed' is the stated tolerance. Without one, it is "
         f"{DEFAULT_TOLERANCE} or the noise between seeds, whichever is more."
     )
-    table = Table(
+    table = TextTable(
         f"Check: {tally}", lines, ["data", "split", "model"], ["status", "metric", "detail"], [note]
     )
     return Document([table], [_data(finding) for finding in findings])

@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from crfbench.analysis.comparison import Block, Line
+from crfbench.analysis.comparison import Comparison, Line
 from crfbench.analysis.statistics import Estimate
 from crfbench.report.answers import is_crf, total_fit_seconds
 from crfbench.report.plots.canvas import Tag, label_of, look, reach, scale, tag, tagged_panels
@@ -15,7 +15,7 @@ _CONSTANT_MODELS = ("prior", "mean")
 """Their scores are so far below the rest that they would flatten the plot."""
 
 
-def cost_plots(block: Block) -> Iterator[Plot]:
+def cost_plots(block: Comparison) -> Iterator[Plot]:
     metric = block.metrics[0]
     scored = [
         (line, score)

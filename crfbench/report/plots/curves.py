@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from crfbench.analysis.comparison import Block, Line
+from crfbench.analysis.comparison import Comparison, Line
 from crfbench.registry import merit
 from crfbench.report.document import printable
 from crfbench.report.plots.canvas import PALETTE, Tag, label_of, scale, tag, tagged_panels
@@ -14,7 +14,7 @@ from crfbench.report.plots.plot import Plot
 Curve = dict[str, list[float]]
 
 
-def curve_plots(block: Block) -> Iterator[Plot]:
+def curve_plots(block: Comparison) -> Iterator[Plot]:
     metric = block.metrics[0]
 
     def standing(line: Line) -> float:

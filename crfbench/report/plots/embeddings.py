@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from crfbench.analysis.comparison import Block
+from crfbench.analysis.comparison import Comparison
 from crfbench.report.document import significant
 from crfbench.report.plots.canvas import look, shortened
 from crfbench.report.plots.plot import Plot
@@ -16,7 +16,7 @@ _LEGEND_COLUMNS = 5
 _MOST_NAMED = 20
 
 
-def embedding_plots(block: Block) -> Iterator[Plot]:
+def embedding_plots(block: Comparison) -> Iterator[Plot]:
     for line in block.lines:
         if record := next((record for record in line.row.records if record.embeddings), None):
             yield Plot(

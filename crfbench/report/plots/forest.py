@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from crfbench.analysis.comparison import Block
+from crfbench.analysis.comparison import Comparison
 from crfbench.analysis.differences import Difference
 from crfbench.report.plots.canvas import BLUE, GREY, VERMILION, label_of, reach, row_panels
 from crfbench.report.plots.plot import Plot
@@ -13,7 +13,7 @@ from crfbench.report.plots.plot import Plot
 _VERDICTS = {"better": (BLUE, "^"), "worse": (VERMILION, "v"), "": (GREY, "o")}
 
 
-def forest_plots(block: Block) -> Iterator[Plot]:
+def forest_plots(block: Comparison) -> Iterator[Plot]:
     differences = {
         f"{label_of(line)} vs {line.difference.baseline.first.model}": line.difference
         for line in block.lines

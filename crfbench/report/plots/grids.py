@@ -7,7 +7,7 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from crfbench.analysis.comparison import Block, Line
+from crfbench.analysis.comparison import Comparison, Line
 from crfbench.analysis.rows import Row
 from crfbench.report.plots.canvas import GREY, Tag, label_of, look, reach, scale, tag, tagged_panels
 from crfbench.report.plots.plot import Plot
@@ -23,7 +23,7 @@ _UNCLUSTERED = ("gcrfbc-b", "gcrfbc-nb")
 _MOST_TICKS = 8
 
 
-def grid_plots(block: Block) -> Iterator[Plot]:
+def grid_plots(block: Comparison) -> Iterator[Plot]:
     metric = block.metrics[0]
     lines = [line for line in block.lines if line.row.metrics.get(metric)]
     score = partial(_score, metric)

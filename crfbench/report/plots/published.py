@@ -6,7 +6,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from crfbench.analysis.comparison import Block
+from crfbench.analysis.comparison import Comparison
 from crfbench.analysis.statistics import Estimate
 from crfbench.report.plots.canvas import SKY, label_of, reach, row_panels, shortened
 from crfbench.report.plots.plot import Plot
@@ -19,7 +19,7 @@ _FEW_ROWS = 12
 """In a table this short, the rows with no published figure are drawn too."""
 
 
-def published_plots(blocks: Sequence[Block]) -> Iterator[Plot]:
+def published_plots(blocks: Sequence[Comparison]) -> Iterator[Plot]:
     pairs: dict[tuple[str, str], Pairs] = defaultdict(lambda: defaultdict(dict))
     sources: dict[tuple[str, str], set[str]] = defaultdict(set)
     for block in blocks:
