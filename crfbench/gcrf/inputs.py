@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from crfbench.errors import UserError
-from crfbench.gcrf.arrays import as_floats, as_targets, reject
+from crfbench.gcrf.arrays import as_floats, as_sample_weight, as_targets, reject
 from crfbench.gcrf.similarities import Graphs, checked_graphs
+from crfbench.gcrf.sparse.graphs import SparseGraphs
 
 
 @dataclass(frozen=True)
-class Problem:
+class FieldData:
     """Checked input for M instances, N outputs, K base predictors and L graphs."""
 
     predictions: np.ndarray  # (M, N, K)
-    graphs: Any  # (1, L, N, N) when shared, else (M, L, N, N); or `SparseGraphs`
+    graphs: np.ndarray | SparseGraphs  # (1, L, N, N) when shared, else (M, L, N, N)
     null: np.ndarray  # (M, N), true where an output is removed from its instance's graph
     targets: np.ndarray  # (M, N), NaN where unknown or null
+    sample_weight: np.ndarray | None = None  # (M,), positive; None counts each instance once
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -27,17 +28,31 @@ class Problem:
         return ~np.isnan(self.targets)
 
     @property
-    def cells(self) -> int:
+    def known_count(self) -> int:
         """The number of known targets."""
         return int(np.count_nonzero(self.known))
 
-    def take(self, rows: np.ndarray) -> "Problem":
-        """The problem of these instances alone."""
-        graphs = self.graphs if len(self.graphs) == 1 else self.graphs[rows]
-        return Problem(self.predictions[rows], graphs, self.null[rows], self.targets[rows])
+    @property
+    def known_weight(self) -> float:
+        """The number of known targets, each counted with its instance's weight."""
+        if self.sample_weight is None:
+            return self.known_count
+        return float(self.sample_weight @ self.known.sum(axis=1))
+
+    def weight_of(self, rows: np.ndarray) -> np.ndarray:
+        """The weight of each of `rows`, in the shape of `rows`."""
+        return np.ones(rows.shape) if self.sample_weight is None else self.sample_weight[rows]
+
+    def take(self, rows: np.ndarray) -> "FieldData":
+        """The data of these instances alone."""
+        graphs = self.graphs
+        if isinstance(graphs, np.ndarray) and len(graphs) > 1:
+            graphs = graphs[rows]
+        sample_weight = None if self.sample_weight is None else self.sample_weight[rows]
+        return FieldData(self.predictions[rows], graphs, self.null[rows], self.targets[rows], sample_weight)
 
 
-def per_output(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+def per_output(name: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     """`values` as an array with one number for each instance and output."""
     array = as_floats(name, values)
     if array.shape != shape:
@@ -47,7 +62,7 @@ def per_output(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def unlabelled_problem(R: ArrayLike, S: Graphs, null: ArrayLike | None, *, dense: bool = False) -> Problem:
+def unlabelled_data(R: ArrayLike, S: Graphs, null: ArrayLike | None, *, dense: bool = False) -> FieldData:
     """Check the input of a prediction. `dense` is for a method that cannot use the sparse solver."""
     predictions = as_floats("R", R)
     if predictions.ndim != 3 or predictions.size == 0:
@@ -56,26 +71,42 @@ def unlabelled_problem(R: ArrayLike, S: Graphs, null: ArrayLike | None, *, dense
         )
     reject("R", predictions, ~np.isfinite(predictions), "base predictions must not be NaN or infinite")
     shape = predictions.shape[:2]
-    removed = np.zeros(shape, dtype=bool)
+    is_null = np.zeros(shape, dtype=bool)
     if null is not None:
         flags = per_output("null", null, shape)
-        removed = flags == 1
-        reject("null", flags, ~removed & (flags != 0), "it must be boolean")
+        is_null = flags == 1
+        reject("null", flags, ~is_null & (flags != 0), "it must be boolean")
     graphs = checked_graphs(S, *shape, dense=dense)
-    return Problem(np.ascontiguousarray(predictions), graphs, removed, np.broadcast_to(np.nan, shape))
+    no_targets = np.broadcast_to(np.nan, shape)
+    return FieldData(np.ascontiguousarray(predictions), graphs, is_null, no_targets)
 
 
-def labelled_problem(
-    R: ArrayLike, Y: ArrayLike, S: Graphs, null: ArrayLike | None, *, binary: bool, dense: bool = False
-) -> Problem:
-    """Check the input of a fit."""
-    problem = with_targets(unlabelled_problem(R, S, null, dense=dense), "Y", Y, binary=binary)
-    if not problem.known.any():
+def labelled_data(
+    R: ArrayLike,
+    Y: ArrayLike,
+    S: Graphs,
+    null: ArrayLike | None,
+    sample_weight: ArrayLike | None = None,
+    *,
+    binary: bool,
+    dense: bool = False,
+) -> FieldData:
+    """Check the input of a fit. Instances of weight 0 are left out."""
+    data = unlabelled_data(R, S, null, dense=dense)
+    data = with_targets(data, "Y", Y, binary=binary)
+    if not data.known.any():
         raise UserError("Y has no known value: every entry is NaN or null.")
-    return problem
+    if sample_weight is None:
+        return data
+    weights = as_sample_weight(sample_weight, len(data.null))
+    data = replace(data, sample_weight=weights)
+    if not data.known_weight:
+        raise UserError("Y has no known value in any row whose sample_weight is positive.")
+    return data if weights.all() else data.take(np.flatnonzero(weights))
 
 
-def with_targets(problem: Problem, name: str, values: ArrayLike, *, binary: bool) -> Problem:
+def with_targets(data: FieldData, name: str, values: ArrayLike, *, binary: bool) -> FieldData:
     """Check `values` and make them the targets. Whatever they hold at a null output is ignored."""
-    targets = np.where(problem.null, np.nan, per_output(name, values, problem.null.shape))
-    return replace(problem, targets=as_targets(name, targets, binary=binary))
+    targets = per_output(name, values, data.null.shape)
+    targets = np.where(data.null, np.nan, targets)
+    return replace(data, targets=as_targets(name, targets, binary=binary))

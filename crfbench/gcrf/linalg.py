@@ -9,7 +9,7 @@ from crfbench.errors import FitError
 from crfbench.jit import kernel
 
 LANES = 32
-"""How many matrices the kernel inverts side by side."""
+"""How many matrices the kernel inverts side by side, one in each SIMD lane."""
 
 LARGEST_FOR_LANES = 64
 """Beyond this order the lanes overflow the cache, and LAPACK is faster."""
@@ -25,7 +25,7 @@ class Inverses(NamedTuple):
 
     diagonals: np.ndarray  # (G, n, N)
     total: np.ndarray  # (G, N, N), the weighted sum over n
-    log_determinant: float  # the weighted sum over G and n, of the matrices before inversion
+    log_determinants: np.ndarray  # (G,), the weighted sum over n, of the matrices before inversion
 
 
 def invert(
@@ -38,19 +38,25 @@ def invert(
         added: (G, n, N), non-negative. By default each matrix is inverted once, as it is.
         counts: (G, n), the weight of each inverse in the sums. By default 1.
     """
-    added = np.zeros((len(matrices), 1, matrices.shape[2])) if added is None else np.ascontiguousarray(added)
-    counts = np.ones(added.shape[:2]) if counts is None else counts
-    diagonals, pivots, total = np.empty(added.shape), np.empty(added.shape), np.zeros(matrices.shape)
-    order = matrices.shape[2]
-    side_by_side = order <= (LARGEST_FOR_LANES if counts.size >= LANES // 2 else LARGEST_FOR_FEW_LANES)
-    method = _invert_in_lanes if side_by_side else _invert_in_turn
+    graphs, order, _ = matrices.shape
+    added = np.zeros((graphs, 1, order)) if added is None else np.ascontiguousarray(added)
+    if counts is None:
+        counts = np.ones(added.shape[:2])
+    fills_lanes = counts.size >= LANES // 2
+    largest_for_kernel = LARGEST_FOR_LANES if fills_lanes else LARGEST_FOR_FEW_LANES
+    method = _invert_in_lanes if order <= largest_for_kernel else _invert_with_lapack
+
+    diagonals = np.empty(added.shape)
+    pivots = np.empty(added.shape)
+    total = np.zeros(matrices.shape)
     method(np.ascontiguousarray(matrices), added, counts, diagonals, pivots, total)
     if not pivots.min() > 0:
         raise FitError(SINGULAR)
-    return Inverses(diagonals, total, float((counts.ravel() @ np.log(pivots).reshape(counts.size, -1)).sum()))
+    log_determinants = (counts[:, None] @ np.log(pivots)).sum(axis=(1, 2))
+    return Inverses(diagonals, total, log_determinants)
 
 
-def _invert_in_turn(
+def _invert_with_lapack(
     matrices: np.ndarray,
     added: np.ndarray,
     counts: np.ndarray,
@@ -59,18 +65,19 @@ def _invert_in_turn(
     total: np.ndarray,
 ) -> None:
     """Fill the last three arrays by LAPACK's Cholesky routines, one matrix at a time."""
+    diagonal = slice(None, None, matrices.shape[2] + 1)  # of a flattened matrix
     for graph, matrix in enumerate(matrices):
         upper = total[graph]
         for row, count in enumerate(counts[graph]):
             work = matrix.copy()
-            work.ravel()[:: len(work) + 1] += added[graph, row]
+            work.ravel()[diagonal] += added[graph, row]
             factor, failed = lapack.dpotrf(work.T, lower=True, overwrite_a=True)
             pivots[graph, row] = 0 if failed else factor.diagonal() ** 2
             inverse, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
             diagonals[graph, row] = inverse.diagonal()
             upper += count * inverse.T
         upper += upper.T
-        upper.ravel()[:: len(upper) + 1] /= 2
+        upper.ravel()[diagonal] /= 2
 
 
 @kernel
@@ -85,11 +92,9 @@ def _invert_in_lanes(
     """Fill the last three arrays, with the matrix index innermost so that every step vectorises."""
     graphs, rows, order = added.shape
     lanes = min(LANES, graphs * rows)
-    work, column, lane_pivots = (
-        np.empty((order, order, lanes)),
-        np.empty((order, lanes)),
-        np.empty((order, lanes)),
-    )
+    work = np.empty((order, order, lanes))
+    column = np.empty((order, lanes))
+    lane_pivots = np.empty((order, lanes))
     for first in range(0, graphs * rows, lanes):
         for lane in range(lanes):
             graph, row = divmod(min(first + lane, graphs * rows - 1), rows)  # Spare lanes repeat the last.
@@ -133,8 +138,9 @@ def _sweep(work: np.ndarray, column: np.ndarray, pivots: np.ndarray) -> None:
         for i in range(order):
             for j in range(i + 1):
                 if i == k or j == k:
+                    other = j if i == k else i
                     for lane in range(lanes):
-                        work[i, j, lane] = scaled[i + j - k, lane]
+                        work[i, j, lane] = scaled[other, lane]
                 else:
                     for lane in range(lanes):
                         work[i, j, lane] -= scaled[i, lane] * column[j, lane]

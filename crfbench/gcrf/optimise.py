@@ -13,27 +13,33 @@ import numpy as np
 from crfbench.errors import FitError
 from crfbench.jit import kernel
 
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+LossFunction = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 MAX_ITERATIONS = 500
 LONGEST_STEP = 2.0
 
+SUFFICIENT_DECREASE = 1e-4
+"""Armijo's condition: a step must achieve this fraction of the decrease that the gradient predicts."""
+
+POWELL_DAMPING = 0.2
+"""An update may lower the curvature along a step to this fraction of what it was, and no further."""
+
 RIDGE = 1e-12
 """Added to the Hessian, relative to its diagonal, so that rounding cannot make it singular."""
 
-STEEP = 1e-3
-"""A slope at which a stop is not believed: the Hessian may be a relic of a more curved region."""
+RESTART_GRAD = 1e-3
+"""A stop at a projected gradient over this is retried with the initial Hessian, as the present one may be stale."""
 
 NOISE = 1e3
-"""A step that fails after promising under this many tolerances has only met the noise in the loss."""
+"""A failed step counts as convergence if it predicted a decrease under this many tolerances."""
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """A position, with the loss and its gradient there."""
 
     position: np.ndarray
     value: float
-    gradient: np.ndarray
+    grad: np.ndarray
 
 
 class Minimiser:
@@ -41,7 +47,7 @@ class Minimiser:
 
     Args:
         position: Where to start.
-        hessian: The first guess of the Hessian, positive definite.
+        hessian: The initial guess of the Hessian, positive definite.
         lower: The least value of each variable.
         upper: The greatest.
     """
@@ -49,133 +55,158 @@ class Minimiser:
     def __init__(
         self, position: np.ndarray, hessian: np.ndarray, lower: np.ndarray, upper: np.ndarray
     ) -> None:
-        self.position, self.hessian, self.first_hessian = position, hessian, hessian
-        self.lower, self.upper = lower, upper
+        self.position = position
+        self.hessian = hessian
+        self.initial_hessian = hessian
+        self.lower = lower
+        self.upper = upper
         self.iterations = 0
 
-    def minimise(self, loss: Loss, tolerance: float) -> tuple[float, bool]:
-        """Descend until a step promises less than `tolerance`, relative to a loss of at least 1.
+    def minimise(self, loss: LossFunction, tolerance: float) -> tuple[float, bool]:
+        """Descend until a step predicts a decrease under `tolerance`, relative to a loss of at least 1.
 
         Returns:
             The least value found, and whether the descent converged.
         """
-        here = Point(self.position, *loss(self.position))
-        if not (np.isfinite(here.value) and np.isfinite(here.gradient).all()):
+        current = Iterate(self.position, *loss(self.position))
+        if not (np.isfinite(current.value) and np.isfinite(current.grad).all()):
             raise FitError("The objective is not finite at the starting weights. Rescale R and Y.")
         value_at_restart = np.inf
         for _ in range(MAX_ITERATIONS):
-            negligible = tolerance * max(1, abs(here.value))
-            least = np.maximum(self.lower - here.position, -LONGEST_STEP)
-            most = np.minimum(self.upper - here.position, LONGEST_STEP)
-            step = _newton_step(here.gradient, self.hessian, least, most)
-            if there := self._line_search(loss, here, step, negligible):
-                self.hessian = _updated(
-                    self.hessian, there.position - here.position, there.gradient - here.gradient
-                )
-                here, self.position = there, there.position
+            negligible = tolerance * max(1, abs(current.value))
+            least_step = np.maximum(self.lower - current.position, -LONGEST_STEP)
+            most_step = np.minimum(self.upper - current.position, LONGEST_STEP)
+            step = _bounded_newton_step(current.grad, self.hessian, least_step, most_step)
+            accepted = self._line_search(loss, current, step, negligible)
+            if accepted is not None:
+                step_taken = accepted.position - current.position
+                self.hessian = _bfgs_update(self.hessian, step_taken, accepted.grad - current.grad)
+                self.position = accepted.position
                 self.iterations += 1
+                current = accepted
                 continue
-            steep = np.abs(np.clip(-here.gradient, least, most)).max() > STEEP
-            if steep and value_at_restart - here.value > negligible:
-                self.hessian, value_at_restart = self.first_hessian, here.value
-                continue
-            # The first Hessian is only a guess, so what a failed restart promised means nothing.
-            promised = 0 if self.hessian is self.first_hessian else -here.gradient @ step
-            return here.value, bool(promised <= NOISE * negligible)
-        return here.value, False
 
-    def _line_search(self, loss: Loss, here: Point, step: np.ndarray, negligible: float) -> Point | None:
-        """Shorten `step` until it lowers the loss enough, or give up when it promises too little."""
-        while (slope := here.gradient @ step) < -negligible:
-            position = np.minimum(np.maximum(here.position + step, self.lower), self.upper)
-            there = Point(position, *loss(position))
-            change = there.value - here.value
-            if change <= 1e-4 * slope:
-                return there
-            # Go to the minimum of the parabola through what is known; `fmax` also discards a NaN.
-            step = step * np.fmax(0.1, slope / (2 * (slope - change)))
+            projected_grad = np.clip(-current.grad, least_step, most_step)
+            is_steep = np.abs(projected_grad).max() > RESTART_GRAD
+            improved_since_restart = value_at_restart - current.value > negligible
+            if is_steep and improved_since_restart:
+                self.hessian = self.initial_hessian
+                value_at_restart = current.value
+                continue
+            # The initial Hessian is only a guess, so the decrease that it predicts means nothing.
+            predicted_decrease = 0 if self.hessian is self.initial_hessian else -current.grad @ step
+            return current.value, bool(predicted_decrease <= NOISE * negligible)
+        return current.value, False
+
+    def _line_search(
+        self, loss: LossFunction, current: Iterate, step: np.ndarray, negligible: float
+    ) -> Iterate | None:
+        """Backtrack along `step` until the loss falls enough. None once the predicted decrease is negligible."""
+        predicted_change = current.grad @ step
+        while predicted_change < -negligible:
+            position = np.minimum(np.maximum(current.position + step, self.lower), self.upper)
+            trial = Iterate(position, *loss(position))
+            change = trial.value - current.value
+            if change <= SUFFICIENT_DECREASE * predicted_change:
+                return trial
+            parabola_minimum = predicted_change / (2 * (predicted_change - change))
+            step = step * np.fmax(0.1, parabola_minimum)  # `fmax` also discards a NaN.
+            predicted_change = current.grad @ step
         return None
 
 
 @kernel
-def _newton_step(
-    gradient: np.ndarray, hessian: np.ndarray, least: np.ndarray, most: np.ndarray
+def _bounded_newton_step(
+    grad: np.ndarray, hessian: np.ndarray, least: np.ndarray, most: np.ndarray
 ) -> np.ndarray:
     """The minimum of the quadratic model between `least` and `most`, by the active-set method."""
-    size = len(gradient)
-    step, held = np.zeros(size), np.zeros(size, np.bool_)
+    size = len(grad)
+    step = np.zeros(size)
+    active = np.zeros(size, np.bool_)  # the variables that are held at a bound
     for i in range(size):
-        held[i] = (least[i] == 0 and gradient[i] > 0) or (most[i] == 0 and gradient[i] < 0)
+        active[i] = (least[i] == 0 and grad[i] > 0) or (most[i] == 0 and grad[i] < 0)
     for _ in range(4 * size):
-        move = _free_move(hessian, _slopes(gradient, hessian, step), held)
-        length, blocked = 1.0, -1
+        # Move the free variables as far as the first bound, which then becomes active.
+        move = _free_newton_step(hessian, _model_grad(grad, hessian, step), active)
+        fraction = 1.0
+        blocking = -1
         for i in range(size):
-            wall = most[i] if move[i] > 0 else least[i]
-            if move[i] != 0 and (wall - step[i]) / move[i] < length:
-                length, blocked = (wall - step[i]) / move[i], i
+            bound = most[i] if move[i] > 0 else least[i]
+            if move[i] != 0 and (bound - step[i]) / move[i] < fraction:
+                fraction = (bound - step[i]) / move[i]
+                blocking = i
         for i in range(size):
-            step[i] += length * move[i]
-        if blocked >= 0:
-            step[blocked], held[blocked] = most[blocked] if move[blocked] > 0 else least[blocked], True
+            step[i] += fraction * move[i]
+        if blocking >= 0:
+            step[blocking] = most[blocking] if move[blocking] > 0 else least[blocking]
+            active[blocking] = True
             continue
-        slopes, strongest, released = _slopes(gradient, hessian, step), 0.0, -1
+
+        # Release the active variable along which the model falls fastest into the box, if there is one.
+        model_grad = _model_grad(grad, hessian, step)
+        steepest = 0.0
+        released = -1
         for i in range(size):
-            inward_pull = slopes[i] if step[i] == most[i] else -slopes[i]
-            if held[i] and inward_pull > strongest:
-                strongest, released = inward_pull, i
+            inward_descent = model_grad[i] if step[i] == most[i] else -model_grad[i]
+            if active[i] and inward_descent > steepest:
+                steepest = inward_descent
+                released = i
         if released < 0:
             break
-        held[released] = False
+        active[released] = False
     return step
 
 
 @kernel
-def _slopes(gradient: np.ndarray, hessian: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The gradient of the quadratic model after `step`."""
-    slopes = gradient.copy()
+def _model_grad(grad: np.ndarray, hessian: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """grad + hessian·step, the gradient of the quadratic model after `step`."""
+    result = grad.copy()
     for i in range(len(step)):
         for j in range(len(step)):
-            slopes[i] += hessian[i, j] * step[j]
-    return slopes
+            result[i] += hessian[i, j] * step[j]
+    return result
 
 
 @kernel
-def _free_move(hessian: np.ndarray, slopes: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Newton's move of the variables that are not `held`, by Gauss-Jordan elimination. Overwrites `slopes`."""
-    size, system = len(slopes), hessian.copy()
+def _free_newton_step(hessian: np.ndarray, grad: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """Newton's step in the variables that are not `active`, by Gauss-Jordan elimination. Overwrites `grad`."""
+    size = len(grad)
+    system = hessian.copy()
     for k in range(size):
         for i in range(size):
-            if i != k and not held[k]:
+            if i != k and not active[k]:
                 multiple = system[i, k] / system[k, k]
-                slopes[i] -= multiple * slopes[k]
+                grad[i] -= multiple * grad[k]
                 for j in range(k, size):
                     system[i, j] -= multiple * system[k, j]
     for i in range(size):
-        slopes[i] = 0 if held[i] else -slopes[i] / system[i, i]
-    return slopes
+        grad[i] = 0 if active[i] else -grad[i] / system[i, i]
+    return grad
 
 
 @kernel
-def _updated(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The BFGS update for a `step` and the `change` that it made to the gradient.
+def _bfgs_update(hessian: np.ndarray, step: np.ndarray, grad_change: np.ndarray) -> np.ndarray:
+    """The Hessian after a `step` that changed the gradient by `grad_change`.
 
     Powell's damping keeps it positive definite where the loss is not convex.
     """
     size = len(step)
-    expected_change, expected, observed = _slopes(np.zeros(size), hessian, step), 0.0, 0.0
+    expected_change = _model_grad(np.zeros(size), hessian, step)
+    expected_curvature = curvature = 0.0
     for i in range(size):
-        expected += step[i] * expected_change[i]
-        observed += step[i] * change[i]
-    if observed < 0.2 * expected:
-        trust, change = 0.8 * expected / (expected - observed), change.copy()
+        expected_curvature += step[i] * expected_change[i]
+        curvature += step[i] * grad_change[i]
+    if curvature < POWELL_DAMPING * expected_curvature:
+        blend = (1 - POWELL_DAMPING) * expected_curvature / (expected_curvature - curvature)
+        grad_change = grad_change.copy()
         for i in range(size):
-            change[i] = trust * change[i] + (1 - trust) * expected_change[i]
-        observed = 0.2 * expected
+            grad_change[i] = blend * grad_change[i] + (1 - blend) * expected_change[i]
+        curvature = POWELL_DAMPING * expected_curvature
     updated = hessian.copy()
     for i in range(size):
         for j in range(size):
-            updated[i, j] += change[i] * change[j] / observed
+            updated[i, j] += grad_change[i] * grad_change[j] / curvature
             if i == j:
                 updated[i, i] *= 1 + RIDGE
-            updated[i, j] -= expected_change[i] * expected_change[j] / expected
+            updated[i, j] -= expected_change[i] * expected_change[j] / expected_curvature
     return updated

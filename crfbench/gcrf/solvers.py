@@ -1,46 +1,53 @@
-"""The dense and the sparse linear algebra behind one interface."""
+"""The choice between dense and sparse linear algebra, which follows from how the graphs are held."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Protocol
 
 import numpy as np
 
-from crfbench.gcrf import batches, field, gaussian, logistic
-from crfbench.gcrf.field import Weights
-from crfbench.gcrf.inputs import Problem
+from crfbench.gcrf import likelihoods
+from crfbench.gcrf.field import DenseSolver, Weights
+from crfbench.gcrf.inputs import FieldData
 from crfbench.gcrf.sparse import field as sparse_field
-from crfbench.gcrf.sparse import likelihoods as sparse_likelihoods
+from crfbench.gcrf.sparse.field import SparseSolver
 from crfbench.gcrf.sparse.graphs import SparseGraphs
 
 
-class Solver(NamedTuple):
-    """Each solver has its own kind of batch and of likelihood, which only its own functions look into."""
+class Solver(Protocol):
+    """One likelihood of some data, as a function of the weights."""
 
-    split: Callable[..., list[Any]]
-    mean_degrees: Callable[[list[Any]], np.ndarray]
-    evaluate: Callable[[Any, list[Any], Weights], tuple[float, Weights]]
-    gaussian_likelihood: Callable[[Any], Any]
-    bernoulli_likelihood: Callable[[Any], Any]
-    moments: Callable[[Problem, Weights, bool], tuple[np.ndarray, np.ndarray]]
+    data: FieldData
 
+    def evaluate(self, weights: Weights) -> tuple[float, Weights]:
+        """The likelihood summed over all instances, and its gradient with respect to α and β."""
 
-DENSE = Solver(
-    batches.split,
-    batches.mean_degrees,
-    field.evaluate,
-    gaussian.gaussian_likelihood,
-    logistic.bernoulli_likelihood,
-    gaussian.moments,
-)
-SPARSE = Solver(
-    sparse_field.split,
-    sparse_field.mean_degrees,
-    sparse_field.evaluate,
-    sparse_likelihoods.gaussian_likelihood,
-    sparse_likelihoods.bernoulli_likelihood,
-    sparse_likelihoods.moments,
-)
+    def mean_degrees(self) -> np.ndarray:
+        """Each graph's mean weighted degree, as (L,)."""
+
+    def take(self, rows: np.ndarray) -> "Solver":
+        """The same likelihood on these instances alone."""
 
 
-def solver_for(problem: Problem) -> Solver:
-    return SPARSE if isinstance(problem.graphs, SparseGraphs) else DENSE
+def gaussian_solver(data: FieldData) -> Solver:
+    """The log-likelihood of real targets."""
+    if isinstance(data.graphs, SparseGraphs):
+        return SparseSolver(data, sparse_field.gaussian_likelihood, by_known=True)
+    return DenseSolver(data, likelihoods.gaussian_likelihood, by_known=True)
+
+
+def bernoulli_solver(data: FieldData) -> Solver:
+    """The log-likelihood of labels whose logits are μ."""
+    if isinstance(data.graphs, SparseGraphs):
+        return SparseSolver(data, sparse_field.bernoulli_likelihood)
+    return DenseSolver(data, likelihoods.bernoulli_likelihood)
+
+
+def moments(data: FieldData, weights: Weights, *, variances: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Every output's mean and variance given the known targets, each (M, N), with NaN at null outputs.
+
+    Without `variances`, the sparse solver saves their cost and leaves them NaN.
+    """
+    if isinstance(data.graphs, SparseGraphs):
+        return sparse_field.conditionals(data, weights, variances=variances)
+    if data.known.any():
+        return likelihoods.conditionals(data, weights)
+    return likelihoods.marginals(data, weights)

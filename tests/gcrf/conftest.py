@@ -68,5 +68,5 @@ LAYOUTS = {
 @pytest.fixture(params=LAYOUTS)
 def drawn(request, monkeypatch):
     """A small problem in each layout. Every pattern is grouped, so that batches take all their shapes."""
-    monkeypatch.setattr("crfbench.gcrf.batches.RARE_PATTERN_ENTRIES", 0)
+    monkeypatch.setattr("crfbench.gcrf.field.RARE_PATTERN_ENTRIES", 0)
     return draw_problem(rows=40, **LAYOUTS[request.param])

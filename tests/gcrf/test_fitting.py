@@ -1,5 +1,7 @@
 """What `GCRF.fit` and `GCRFBC.fit` find, on ordinary problems and at the edges."""
 
+import doctest
+import inspect
 import subprocess
 import sys
 import tracemalloc
@@ -13,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 from crfbench.gcrf import GCRF, GCRFBC
 from crfbench.gcrf.classification import METHODS, SCALE_CAP
-from crfbench.gcrf.clustering import CLUSTERERS
+from crfbench.gcrf.fast import CLUSTERERS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -212,3 +214,21 @@ def test_scikit_learn_is_not_imported_without_a_clusterer():
         "sys.exit('sklearn' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("kind", [GCRF, GCRFBC])
+def test_the_example_in_the_help_runs(kind):
+    results = doctest.testmod(inspect.getmodule(kind))
+    assert results.attempted > 0
+    assert results.failed == 0
+
+
+@pytest.mark.parametrize("kind", [GCRF, GCRFBC])
+def test_the_help_describes_every_argument_and_attribute(draw, kind):
+    drawn = draw()
+    for name in vars(kind().fit(drawn.R, drawn.labels, drawn.S)):
+        assert f"{name}:" in kind.__doc__
+    methods = [method for name, method in inspect.getmembers(kind, callable) if not name.startswith("_")]
+    for method in methods:
+        for name in inspect.signature(method).parameters.keys() - {"self"}:
+            assert f"{name}:" in method.__doc__

@@ -54,20 +54,20 @@ def test_conditional_probabilities_match_quadrature(copula):
 
 def test_the_likelihood_matches_quadrature():
     chances, known = draw(20, unknown=0.2)
-    ours = log_likelihood(ndtri(chances) * DEVIATIONS, np.nan_to_num(2 * known - 1), LOADINGS)[0]
+    ours = log_likelihood(ndtri(chances) * DEVIATIONS, np.nan_to_num(2 * known - 1), LOADINGS, np.ones(20))[0]
     np.testing.assert_allclose(ours, np.log(exact(chances, known).sum(axis=1)), atol=0.02)
 
 
 def test_the_gradient_matches_a_numerical_one(copula):
     chances, known = draw(30, unknown=0.2)
-    data = ndtri(chances), np.nan_to_num(2 * known - 1)
+    data = ndtri(chances), np.nan_to_num(2 * known - 1), np.ones(30)
     numerical = approx_fprime(LOADINGS.ravel(), lambda point: copula.loss(point, *data)[0], 1e-6)
     np.testing.assert_allclose(copula.loss(LOADINGS.ravel(), *data)[1], numerical, atol=2e-3)
 
 
 @pytest.mark.parametrize("unknown", [1.0, 0.6, 0.0])
 def test_the_likeliest_set_is_the_best_of_them_all(copula, unknown, monkeypatch):
-    monkeypatch.setattr("crfbench.gcrf.joint.label_sets._ROWS_AT_ONCE", 16)
+    monkeypatch.setattr("crfbench.gcrf.joint.propagation._ROWS_AT_ONCE", 16)
     chances, known = draw(40, unknown=unknown)
     joint, ours = exact(chances, known), copula.likeliest(chances, known)
     assert (joint[np.arange(40), ours @ 2 ** np.arange(6)[::-1]] > 0.98 * joint.max(axis=1)).all()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear, rosen, rosen_der
 
 from crfbench.errors import FitError
-from crfbench.gcrf.clustering import CLUSTERERS, Clusterer
+from crfbench.gcrf.fast import CLUSTERERS, Clusterer
 from crfbench.gcrf.linalg import invert
 from crfbench.gcrf.optimise import Minimiser
 
@@ -21,7 +21,7 @@ def test_invert_agrees_with_numpy(graphs, rows, order):
     expected, found = np.linalg.inv(shifted), invert(matrices, added, counts)
     np.testing.assert_allclose(found.diagonals, np.einsum("gnii->gni", expected))
     np.testing.assert_allclose(found.total, np.einsum("gn,gnij->gij", counts, expected), atol=1e-11)
-    assert found.log_determinant == pytest.approx((counts * np.linalg.slogdet(shifted)[1]).sum())
+    assert found.log_determinants == pytest.approx((counts * np.linalg.slogdet(shifted)[1]).sum(axis=1))
 
 
 @pytest.mark.parametrize("count", [1, 40])
@@ -63,17 +63,20 @@ def test_minimiser_recovers_from_a_stale_hessian():
 
 @pytest.mark.parametrize("name", CLUSTERERS)
 def test_clusterers_find_clear_clusters(name, monkeypatch):
-    monkeypatch.setattr("crfbench.gcrf.clustering.ASSIGNMENT_ENTRIES", 1000)
+    monkeypatch.setattr("crfbench.gcrf.fast.ASSIGNMENT_ENTRIES", 1000)
     rng = np.random.default_rng(0)
     centres = rng.choice([0.1, 0.5, 0.9], 3000)
     values, clusterer = centres + rng.normal(0, 0.01, 3000), Clusterer(name, 3, seed=0)
-    for found, unit in (clusterer.of_points(values[:, None]), 1), (clusterer.of_values(1e6 * values), 1e6):
+    for found, unit in (
+        (clusterer.cluster_points(values[:, None]), 1),
+        (clusterer.cluster_values(1e6 * values), 1e6),
+    ):
         np.testing.assert_allclose(found.membership @ found.centres[:, 0] / unit, centres, atol=0.005)
 
 
 def test_only_gmm_prob_blends_clusters():
     points = np.random.default_rng(0).random((200, 2))
     for name in CLUSTERERS:
-        membership = Clusterer(name, 4, seed=0).of_points(points).membership
+        membership = Clusterer(name, 4, seed=0).cluster_points(points).membership
         np.testing.assert_allclose(membership.sum(axis=1), 1)
         assert (membership.nnz > 200) == (name == "gmm-prob")

@@ -10,15 +10,13 @@ from scipy.special import expit, log_expit
 from scipy.stats import multivariate_normal
 
 from crfbench.gcrf import GCRF, GCRFBC
-from crfbench.gcrf.batches import split
 from crfbench.gcrf.bound import FINE_TOLERANCE, Bound
-from crfbench.gcrf.clustering import hard_membership
-from crfbench.gcrf.coordinates import Coordinates, Scale
-from crfbench.gcrf.field import Weights, evaluate
-from crfbench.gcrf.gaussian import gaussian_likelihood
-from crfbench.gcrf.inputs import labelled_problem
-from crfbench.gcrf.logistic import bernoulli_likelihood, expected_sigmoid
-from crfbench.gcrf.pairwise import Pairwise
+from crfbench.gcrf.fast import hard_membership
+from crfbench.gcrf.field import DenseSolver, Weights
+from crfbench.gcrf.inputs import labelled_data
+from crfbench.gcrf.likelihoods import bernoulli_likelihood, expected_sigmoid, gaussian_likelihood
+from crfbench.gcrf.pairwise import PairwiseLikelihood
+from crfbench.gcrf.search import AlphaRange, Coordinates
 
 
 def bound_at(xi, labels, mean, covariance):
@@ -126,7 +124,7 @@ def likelihood_named(name, shape):
     if name in ("gaussian", "nb"):
         return gaussian_likelihood if name == "gaussian" else bernoulli_likelihood
     if name == "pairwise":
-        return Pairwise()
+        return PairwiseLikelihood()
     rng = np.random.default_rng(0)
     bound = Bound(rng.uniform(0.1, 3, shape) if name == "held xi" else None, FINE_TOLERANCE)
     if name == "hard clusters":
@@ -142,28 +140,29 @@ def likelihood_named(name, shape):
 def test_gradient_matches_central_differences(drawn, name):
     binary = name != "gaussian"
     targets = drawn.labels if binary else drawn.targets
-    batches = split(
-        labelled_problem(drawn.R, targets, drawn.S, drawn.null, binary=binary), by_known=not binary
-    )
-    likelihood, point = likelihood_named(name, targets.shape), np.concatenate([drawn.alpha, drawn.beta])
+    data = labelled_data(drawn.R, targets, drawn.S, drawn.null, binary=binary)
+    solver = DenseSolver(data, likelihood_named(name, targets.shape), by_known=not binary)
+    point = np.concatenate([drawn.alpha, drawn.beta])
 
     def evaluated(point):
-        return evaluate(likelihood, batches, Weights(*np.split(point, [len(drawn.alpha)])))
+        return solver.evaluate(Weights(*np.split(point, [len(drawn.alpha)])))
 
     numerical = differences(lambda point: evaluated(point)[0], point)
     np.testing.assert_allclose(np.concatenate(evaluated(point)[1]), numerical, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("scale", [Scale(2, 1e-3, 1e3), Scale(2, 1e-3, 1e3, knee=1), Scale.held(0.3)])
+@pytest.mark.parametrize(
+    "scale", [AlphaRange(2, 1e-3, 1e3), AlphaRange(2, 1e-3, 1e3, knee=1), AlphaRange.fixed(0.3)]
+)
 def test_gradient_in_the_coordinates_of_the_search(scale):
     rng = np.random.default_rng(0)
     space = Coordinates(3, np.array([0.5, 4]), scale)
     point, slopes = space.start + rng.random(6), Weights(rng.normal(size=3), rng.normal(size=2))
 
     def function(point):
-        return np.concatenate(space.weights(point)) @ np.concatenate(slopes) + space.spring(point)[0]
+        return np.concatenate(space.weights(point)) @ np.concatenate(slopes) + space.penalty(point)[0]
 
-    analytic = space.gradient(point, space.weights(point), slopes) + space.spring(point)[1]
+    analytic = space.backward(point, space.weights(point), slopes) + space.penalty(point)[1]
     np.testing.assert_allclose(analytic, differences(function, point), atol=1e-7)
 
 
@@ -243,10 +242,10 @@ def test_one_cluster_matches_the_bound_with_one_covariance(draw):
     [
         {"arrays.CHUNK_ENTRIES": 1},
         {"arrays.CHUNK_ENTRIES": 50},
-        {"batches.BATCH_CELLS": 28, "batches.INSTANCES_PER_OUTPUT": 0},
-        {"batches.RARE_PATTERN_ENTRIES": 10**6},
+        {"field.BATCH_CELLS": 28, "field.INSTANCES_PER_OUTPUT": 0},
+        {"field.RARE_PATTERN_ENTRIES": 10**6},
         {"linalg.LARGEST_FOR_LANES": 0, "linalg.LARGEST_FOR_FEW_LANES": 0},
-        {"logistic.CELLS_PER_LOG": 7},
+        {"likelihoods.CELLS_PER_LOG": 7},
     ],
     ids=str,
 )

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit, roots_hermitenorm
 
 from crfbench.gcrf import GCRFBC
-from crfbench.gcrf.batches import split
-from crfbench.gcrf.inputs import unlabelled_problem
+from crfbench.gcrf.field import split
+from crfbench.gcrf.inputs import unlabelled_data
 from crfbench.gcrf.pairwise import PARTNERS, pair_weights
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -58,7 +58,7 @@ def test_objective_becomes_nb_at_a_huge_scale(drawn, logits):
 
 
 def test_a_complete_graph_gives_few_pairs_and_no_hub():
-    (batch,) = split(unlabelled_problem(np.zeros((1, 100, 1)), np.ones((1, 100, 100)), None))
+    (batch,) = split(unlabelled_data(np.zeros((1, 100, 1)), np.ones((1, 100, 100)), None))
     paired = np.tril(pair_weights(batch)[0], -1) != 0
     assert (paired.sum(axis=0) + paired.sum(axis=1) == 2 * PARTNERS).all()
 

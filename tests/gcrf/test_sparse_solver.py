@@ -6,14 +6,15 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import spilu, splu
 
 from crfbench.errors import FitError, UserError
 from crfbench.gcrf import GCRF, GCRFBC
-from crfbench.gcrf.field import Weights
-from crfbench.gcrf.inputs import labelled_problem, unlabelled_problem
-from crfbench.gcrf.solvers import DENSE, SPARSE, solver_for
-from crfbench.gcrf.sparse.direct import affordable_pattern
+from crfbench.gcrf.field import DenseSolver, Weights
+from crfbench.gcrf.inputs import labelled_data, unlabelled_data
+from crfbench.gcrf.solvers import gaussian_solver
+from crfbench.gcrf.sparse.direct import factor_pattern
+from crfbench.gcrf.sparse.field import SparseSolver, bernoulli_likelihood, gaussian_likelihood
 from crfbench.gcrf.sparse.graphs import SparseGraphs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -69,7 +70,7 @@ def use(monkeypatch):
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_the_factorisation_gives_what_dense_algebra_gives(draw, use, monkeypatch, layout):
-    monkeypatch.setattr("crfbench.gcrf.sparse.field.RUN_CELLS", 1)
+    monkeypatch.setattr("crfbench.gcrf.sparse.field.CHUNK_CELLS", 1)
     drawn = draw(rows=6 if layout else 40, outputs=12, **layout)
     drawn.null[1] = "null" in layout
     inputs = {"R": drawn.R, "S": drawn.S * (drawn.S > 0.5), "null": drawn.null}
@@ -90,15 +91,16 @@ def test_the_factorisation_gives_what_dense_algebra_gives(draw, use, monkeypatch
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 @pytest.mark.parametrize("way", ["direct", "iterative"])
-@pytest.mark.parametrize("name", ["gaussian_likelihood", "bernoulli_likelihood"])
-def test_gradient_matches_central_differences(draw, use, layout, way, name):
+@pytest.mark.parametrize("likelihood", [gaussian_likelihood, bernoulli_likelihood])
+def test_gradient_matches_central_differences(draw, use, layout, way, likelihood):
     use(way)
     drawn = draw(rows=3, outputs=9, **layout)
-    problem = labelled_problem(drawn.R, drawn.labels, drawn.S * (drawn.S > 0.3), drawn.null, binary=True)
-    batches, point = SPARSE.split(problem, by_known=True), np.concatenate([drawn.alpha, drawn.beta])
+    problem = labelled_data(drawn.R, drawn.labels, drawn.S * (drawn.S > 0.3), drawn.null, binary=True)
+    solver = SparseSolver(problem, likelihood, by_known=True)
+    point = np.concatenate([drawn.alpha, drawn.beta])
 
     def evaluated(point):
-        return SPARSE.evaluate(getattr(SPARSE, name), batches, Weights(*np.split(point, [2])))
+        return solver.evaluate(Weights(*np.split(point, [2])))
 
     moves = 1e-5 * np.eye(len(point))
     numerical = [(evaluated(point + move)[0] - evaluated(point - move)[0]) / 2e-5 for move in moves]
@@ -155,22 +157,50 @@ def test_the_order_keeps_the_factor_of_a_star_and_of_a_grid_sparse():
     for graph, most in (star, 5000), (grid(70), 20 * 70**2):
         graphs = SparseGraphs([graph], graph.shape[0])
         assert sorted(graphs.order) == list(range(graph.shape[0]))
-        assert len(affordable_pattern(sum(graphs.terms(graphs.order))).rows) < most
+        assert len(factor_pattern(sum(graphs.terms(graphs.order))).rows) < most
+
+
+@pytest.fixture
+def ordered_sizes(monkeypatch):
+    """The size of each graph that SciPy is asked to order."""
+    sizes = []
+
+    def recording_spilu(matrix, **options):
+        sizes.append(matrix.shape[0])
+        return spilu(matrix, **options)
+
+    monkeypatch.setattr("crfbench.gcrf.sparse.graphs.spilu", recording_spilu)
+    return sizes
+
+
+def test_a_graph_that_fills_in_is_found_out_on_a_part_of_it(ordered_sizes):
+    graphs = SparseGraphs([random_graph(50_000)], 50_000)
+    assert not graphs.can_be_factorised()
+    assert sorted(graphs.order) == list(range(50_000))
+    assert max(ordered_sizes) < 20_000
+
+
+def test_a_graph_with_no_narrow_band_can_still_be_factorised(ordered_sizes):
+    ends = np.random.default_rng(0).integers(150**2, size=(2, 200))
+    graphs = SparseGraphs([grid(150), joined(*ends, 150**2)], 150**2)
+    assert len(ordered_sizes) > 1
+    assert graphs.can_be_factorised()
 
 
 @pytest.mark.parametrize(
     ("graph", "solver"),
     [
-        (grid(10), DENSE),
-        (grid(30), SPARSE),
-        (grid(30).toarray(), SPARSE),
-        (np.ones((400, 400)), DENSE),
-        (random_graph(1500, 10), DENSE),
-        (random_graph(3000, 10), SPARSE),
+        (grid(10), DenseSolver),
+        (grid(30), SparseSolver),
+        (grid(30).toarray(), SparseSolver),
+        (np.ones((400, 400)), DenseSolver),
+        (random_graph(1500, 10), DenseSolver),
+        (random_graph(3000, 10), SparseSolver),
     ],
 )
 def test_the_solver_is_chosen_by_cost(graph, solver):
-    assert solver_for(unlabelled_problem(np.zeros((1, graph.shape[0], 1)), [graph], None)) is solver
+    data = unlabelled_data(np.zeros((1, graph.shape[0], 1)), [graph], None)
+    assert isinstance(gaussian_solver(data), solver)
 
 
 @pytest.mark.parametrize(
