@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crfbench.api import run
-    from crfbench.gcrf.estimators import GCRFClassifier, GCRFRegressor
     from crfbench.gnn.crf import CRFLayer
+    from crfbench.stacking.estimators import GCRFClassifier, GCRFRegressor
 
 __all__ = ["CRFLayer", "GCRFClassifier", "GCRFRegressor", "run"]
 
 _HOMES = {
     "CRFLayer": "crfbench.gnn.crf",
-    "GCRFClassifier": "crfbench.gcrf.estimators",
-    "GCRFRegressor": "crfbench.gcrf.estimators",
+    "GCRFClassifier": "crfbench.stacking.estimators",
+    "GCRFRegressor": "crfbench.stacking.estimators",
     "run": "crfbench.api",
 }
 

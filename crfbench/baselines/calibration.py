@@ -3,25 +3,28 @@
 A field's mean is a weighted average of them, so it cannot make up for one that is too timid, as forests are.
 """
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from crfbench.baselines.columns import averages, varying
+from crfbench.state import saved
 
-_STIFFNESS = 30.0
-_LEVEL_STIFFNESS = 3.0
+_SLOPE_PRECISION = 30.0
+_LEVEL_PRECISION = 3.0
 _LEAST_SLOPE = 0.1
 _NEWTON_STEPS = 12
 
 
-class Calibration(NamedTuple):
+@dataclass(eq=False)
+class Calibration:
     """Platt scaling: for each of K predictors, a slope and an intercept, as (K,) or for each label (N, K)."""
 
-    slopes: np.ndarray
-    intercepts: np.ndarray
+    slopes: np.ndarray = saved(..., "predictors", init=True)
+    intercepts: np.ndarray = saved(..., "predictors", init=True)
 
     @classmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray, by_label: bool = False) -> Self:
@@ -34,7 +37,8 @@ class Calibration(NamedTuple):
         if not by_label:
             return shared
         lines = [
-            label_lines(logits, labels, _STIFFNESS) for logits in np.moveaxis(shared.apply(scores), 2, 0)
+            label_lines(logits, labels, _SLOPE_PRECISION)
+            for logits in np.moveaxis(shared.apply(scores), 2, 0)
         ]
         slopes, intercepts = np.stack(lines, axis=2)
         return cls(slopes * shared.slopes, slopes * shared.intercepts + intercepts)
@@ -52,22 +56,25 @@ def _line(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     return 1.0, 0.0
 
 
-def label_lines(logits: np.ndarray, labels: np.ndarray, stiffness: float) -> np.ndarray:
+def label_lines(logits: np.ndarray, labels: np.ndarray, slope_precision: float) -> np.ndarray:
     """(2, N): each label's slope, always positive, and its intercept, from (M, N) arrays that may hold NaN.
 
-    Newton's method, with Gaussian priors at the line that changes nothing. `stiffness` is the slope's precision.
+    Newton's method, with Gaussian priors centred on the line that changes nothing.
     """
     known, centres = ~np.isnan(logits + labels), averages(logits)
     logits, labels = np.where(known, logits - centres, 0), np.nan_to_num(labels)
     slopes, levels = np.ones(len(centres)), centres
     for _ in range(_NEWTON_STEPS):
-        chances = expit(slopes * logits + levels)
-        errors, weights = known * (chances - labels), known * chances * (1 - chances)
-        by_slope = (errors * logits).sum(axis=0) + stiffness * (slopes - 1)
-        by_level = errors.sum(axis=0) + _LEVEL_STIFFNESS * (levels - centres)
-        mixed, level_bend = (weights * logits).sum(axis=0), weights.sum(axis=0) + _LEVEL_STIFFNESS
-        slope_bend = (weights * logits**2).sum(axis=0) + stiffness - mixed**2 / level_bend
-        step = (by_slope - mixed / level_bend * by_level) / slope_bend
+        probabilities = expit(slopes * logits + levels)
+        errors = known * (probabilities - labels)
+        weights = known * probabilities * (1 - probabilities)
+        grad_slope = (errors * logits).sum(axis=0) + slope_precision * (slopes - 1)
+        grad_level = errors.sum(axis=0) + _LEVEL_PRECISION * (levels - centres)
+        mixed = (weights * logits).sum(axis=0)
+        level_curvature = weights.sum(axis=0) + _LEVEL_PRECISION
+        slope_curvature = (weights * logits**2).sum(axis=0) + slope_precision - mixed**2 / level_curvature
+        step = (grad_slope - mixed / level_curvature * grad_level) / slope_curvature
         step = np.minimum(step.clip(-1, 1), np.minimum(slopes / 2, slopes - _LEAST_SLOPE))
-        slopes, levels = slopes - step, levels - ((by_level - mixed * step) / level_bend).clip(-1, 1)
+        slopes = slopes - step
+        levels = levels - ((grad_level - mixed * step) / level_curvature).clip(-1, 1)
     return np.array([slopes, levels - slopes * centres])

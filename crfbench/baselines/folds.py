@@ -149,20 +149,20 @@ def _stratified(positive: np.ndarray, count: int) -> np.ndarray:
     """
     positive = np.column_stack([positive, np.ones(len(positive), dtype=bool)])
     alike = np.lexsort(positive.T)  # so that equal label sets are dealt one after another
-    homes = np.full(len(positive), -1)
+    fold_of_row = np.full(len(positive), -1)
     held, left = np.zeros((count, positive.shape[1]), dtype=int), positive.sum(axis=0)
     while left.any():
         label = np.where(left > 0, left, np.inf).argmin()
-        rows = alike[positive[alike, label] & (homes[alike] < 0)]
-        homes[rows] = _deal(len(rows), held[:, label], sizes=held[:, -1])
-        np.add.at(held, homes[rows], positive[rows])
+        rows = alike[positive[alike, label] & (fold_of_row[alike] < 0)]
+        fold_of_row[rows] = _deal(len(rows), held[:, label], sizes=held[:, -1])
+        np.add.at(held, fold_of_row[rows], positive[rows])
         left -= positive[rows].sum(axis=0)
-    return homes
+    return fold_of_row
 
 
-def _deal(cards: int, held: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Folds for `cards` rows: each goes to a fold that holds fewest so far, the smallest fold first."""
+def _deal(rows: int, held: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Folds for `rows` rows: each goes to a fold that holds fewest so far, the smallest fold first."""
     by_size = np.argsort(sizes, kind="stable")
-    levels = np.arange(held.min(), held.max() + cards // len(held) + 1)
+    levels = np.arange(held.min(), held.max() + rows // len(held) + 1)
     _, places = np.nonzero(levels[:, None] >= held[by_size])
-    return by_size[places[:cards]]
+    return by_size[places[:rows]]

@@ -1,7 +1,9 @@
 """Random forests, whose out-of-bag predictions save stacking its refits."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import logit
@@ -9,89 +11,132 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
 from crfbench.baselines.forest_size import by_known_rows, rows_for_a_tree
 from crfbench.baselines.predictor import Standardised
-from crfbench.baselines.sketch import SketchedForest
-from crfbench.limits import WIDE_OUTPUTS
+from crfbench.baselines.trees import TreeNodes, Trees
+from crfbench.limits import SKETCH, WIDE_OUTPUTS
 from crfbench.problem import Dependence, Matrix
+from crfbench.state import saved
 
 _SMOOTHING = 0.02
 """The share of a label's frequency in its probability, which keeps the logit of a unanimous vote finite."""
 
+Ensemble: TypeAlias = RandomForestRegressor | ExtraTreesRegressor
 
-@dataclass(eq=False, repr=False, kw_only=True)
+
+@dataclass(eq=False, kw_only=True)
 class Forest(Standardised):
     """One forest for all the outputs that are known in the same rows.
 
     Labels get regression trees too. On 0 and 1 those make the same splits as Gini's, in less time.
+
+    Attributes:
+        means_: The mean of each output.
+        forests_: The trees of each block of outputs.
+        forest_of_output_: The position in `forests_` of the one that predicts each output.
     """
+
+    kind = "forest"
 
     trees: int
     max_features: float
     min_leaf: int
 
-    def _left_out(self, features: Matrix, targets: np.ndarray) -> np.ndarray:
-        """By the trees that never drew each row."""
-        scaled = self.scaler_.transform(features)
-        votes = np.tile(self.means_, (len(targets), 1))
-        for (rows, columns), forest in zip(
-            by_known_rows(targets[:, self.varying_]), self.forests_, strict=True
-        ):
-            unseen = np.ones((len(targets), self.trees), dtype=bool)
-            for tree, drawn in enumerate(forest.estimators_samples_):
-                unseen[rows[drawn], tree] = False
-            totals, counts = _totals(forest, scaled, unseen), unseen.sum(axis=1, keepdims=True)
-            votes[:, columns] = np.divide(totals, counts, out=votes[:, columns], where=counts > 0)
-        return self.centre_ + self.spread_ * self._from_votes(votes)
+    means_: np.ndarray = saved("varying outputs")
+    forests_: list[Trees] = saved()
+    forest_of_output_: np.ndarray = saved("varying outputs", dtype=np.integer)
+
+    def check(self) -> None:
+        widths = [forest.values.shape[1] for forest in self.forests_]
+        expected = np.repeat(np.arange(len(widths)), widths)
+        if not np.array_equal(np.sort(self.forest_of_output_), expected):
+            raise ValueError("the forests do not predict each output once.")
 
     def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         width = features.shape[1]
         self.means_ = np.nanmean(targets, axis=0)
-        self.columns_, self.forests_ = [], []
-        for rows, columns in by_known_rows(targets):
-            forest = self._ensemble(len(rows)).set_params(
+        self.forest_of_output_ = np.empty(targets.shape[1], np.int64)
+        self.forests_ = []
+        self.drawn_rows_: list[list[np.ndarray]] = []
+        for number, (rows, columns) in enumerate(by_known_rows(targets)):
+            ensemble = self._ensemble(len(rows)).set_params(
                 n_estimators=self.trees,
                 max_features=max(math.isqrt(width), round(self.max_features * width)),
                 min_samples_leaf=self.min_leaf,
                 random_state=self.seed,
             )
-            if len(columns) > WIDE_OUTPUTS:
-                forest = SketchedForest(forest)
-            block = targets[np.ix_(rows, columns)]
-            self.columns_.append(columns)
-            self.forests_.append(forest.fit(features[rows], block if len(columns) > 1 else block[:, 0]))
+            grow_trees = grow_sketched if len(columns) > WIDE_OUTPUTS else grow
+            forest, drawn = grow_trees(ensemble, features[rows], targets[np.ix_(rows, columns)])
+            self.forest_of_output_[columns] = number
+            self.forests_.append(forest)
+            self.drawn_rows_.append(drawn)
 
-    def _ensemble(self, rows: int) -> RandomForestRegressor:
+    def _ensemble(self, rows: int) -> Ensemble:
         return RandomForestRegressor(max_samples=rows_for_a_tree(rows, len(self.means_)))
 
     def _scores(self, features: Matrix) -> np.ndarray:
         votes = np.empty((features.shape[0], len(self.means_)))
-        for columns, forest in zip(self.columns_, self.forests_, strict=True):
-            votes[:, columns] = forest.predict(features).reshape(-1, len(columns))
+        for number, forest in enumerate(self.forests_):
+            votes[:, self.forest_of_output_ == number] = forest.totals(features) / forest.n_trees
         return self._from_votes(votes)
+
+    def _left_out(self, features: Matrix, targets: np.ndarray) -> np.ndarray:
+        """Each row is scored by the trees that never drew it."""
+        scaled = self.scaler_.transform(features)
+        votes = np.tile(self.means_, (len(targets), 1))
+        blocks = by_known_rows(targets[:, self.varying_])
+        for (rows, columns), forest, drawn_rows in zip(blocks, self.forests_, self.drawn_rows_, strict=True):
+            out_of_bag = np.ones((len(targets), self.trees), dtype=bool)
+            for tree, drawn in enumerate(drawn_rows):
+                out_of_bag[rows[drawn], tree] = False
+            totals = forest.totals(scaled, out_of_bag)
+            counts = out_of_bag.sum(axis=1, keepdims=True)
+            votes[:, columns] = np.divide(totals, counts, out=votes[:, columns], where=counts > 0)
+        return self.target_mean_ + self.target_scale_ * self._from_votes(votes)
 
     def _from_votes(self, votes: np.ndarray) -> np.ndarray:
         return logit(votes + _SMOOTHING * (self.means_ - votes)) if self.binary else votes
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class ExtraTrees(Forest):
-    """Trees with random thresholds (Geurts, Ernst and Wehenkel, 2006), which bear growing out in full.
+    """Trees with random thresholds (Geurts, Ernst and Wehenkel, 2006), which can be grown to full depth.
 
     Each draws at most `drawn` rows, which bounds its size and leaves the others out of its bag.
     """
+
+    kind = "extra-trees"
 
     drawn: int
     max_features: float = 0.3
     min_leaf: int = 1
 
-    def _ensemble(self, rows: int) -> ExtraTreesRegressor:
+    def _ensemble(self, rows: int) -> Ensemble:
         return ExtraTreesRegressor(bootstrap=True, max_samples=min(rows, self.drawn))
 
 
-def _totals(forest: RandomForestRegressor | SketchedForest, features: Matrix, used: np.ndarray) -> np.ndarray:
-    """For each row, the sum of the predictions of the trees that `used` (rows, trees) marks."""
-    if isinstance(forest, SketchedForest):
-        return forest.totals(features, used)
-    totals = np.zeros((len(used), forest.n_outputs_))
-    for tree, marks in zip(forest.estimators_, used.T, strict=True):
-        totals += marks[:, None] * tree.predict(features, check_input=False).reshape(totals.shape)
-    return totals
+def grow(ensemble: Ensemble, features: Matrix, targets: np.ndarray) -> tuple[Trees, list[np.ndarray]]:
+    """Fit the ensemble, and take its trees out of it. Also returns the rows that each tree drew."""
+    ensemble.fit(features, targets if targets.shape[1] > 1 else targets[:, 0])
+    drawn = ensemble.estimators_samples_
+    return Trees.from_nodes(_take_trees(ensemble)), drawn
+
+
+def grow_sketched(
+    ensemble: Ensemble, features: Matrix, targets: np.ndarray
+) -> tuple[Trees, list[np.ndarray]]:
+    """`grow` for so many outputs that a vector of them in every node would fill the memory.
+
+    The splits are chosen on random combinations of the outputs. These keep the distances between rows, and so
+    the gain of a split. A leaf still predicts the mean of its rows' real targets.
+    """
+    combinations = np.random.default_rng(ensemble.random_state).normal(size=(targets.shape[1], SKETCH))
+    trees, drawn = grow(ensemble, features, targets @ combinations)
+    trees.average_in_leaves(targets, trees.leaves(features), drawn)
+    return trees, drawn
+
+
+def _take_trees(ensemble: Ensemble) -> Iterator[TreeNodes]:
+    """Each tree is freed once it has been copied, so that a large forest is never held twice."""
+    while ensemble.estimators_:
+        tree = ensemble.estimators_.pop(0).tree_
+        left, right = tree.children_left, tree.children_right
+        yield TreeNodes(left == right, left, right, tree.feature, tree.threshold, tree.value[:, :, 0])

@@ -1,8 +1,8 @@
 """Kernel ridge regression on labels, which tunes itself and needs no refits for stacking."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -10,12 +10,11 @@ from scipy.special import logit
 
 from crfbench.baselines.calibration import label_lines
 from crfbench.baselines.columns import averages
-from crfbench.baselines.distances import manhattan
-from crfbench.baselines.folds import inner_folds
-from crfbench.baselines.kernel_tuning import among_landmarks, tune
-from crfbench.baselines.landmarks import make_landmarks
+from crfbench.baselines.folds import Fold, inner_folds
+from crfbench.baselines.landmarks import make_landmarks, manhattan
 from crfbench.baselines.predictor import Standardised, are_few, tied_rows
 from crfbench.problem import Dependence, Matrix
+from crfbench.state import saved
 
 _ROWS_AT_ONCE = 2000
 _TUNING_ROWS = 2500
@@ -23,10 +22,15 @@ _TUNING_FOLDS = 3
 _USUAL_SLOPE = 2.0
 """Logits for each standard deviation of a label, which is exact near a probability of one half."""
 _LEAST_GAIN = 0.1
-_STIFFNESS = 2.0
+_SLOPE_PRECISION = 2.0
+_TUNING_LANDMARKS = 500
+_DECAYS = (1.0, 2.0, 4.0, 8.0)
+"""How far the log of the kernel falls over the mean distance between a row and a landmark."""
+_PENALTIES = np.geomspace(0.001, 10, 9)
+_JITTER = 1e-4  # Equal landmarks would make the system singular.
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class KernelRidge(Standardised):
     """Ridge regression on exp(−γ·‖x − c‖₁), for landmarks c near centres of training rows.
 
@@ -35,7 +39,14 @@ class KernelRidge(Standardised):
     them into logits. They leave out one row at a time, or folds where rows are tied by a group or by time.
     """
 
+    kind = "kernel-ridge"
+
     landmarks: int
+
+    landmarks_: Matrix = saved("landmarks", "features")
+    gamma_: float = saved()
+    coefficients_: np.ndarray = saved("landmarks", "varying outputs")
+    intercepts_: np.ndarray = saved("varying outputs")
 
     def _left_out(self, features: Matrix, targets: np.ndarray) -> np.ndarray:
         return self.left_out_
@@ -43,7 +54,7 @@ class KernelRidge(Standardised):
     def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         generator = np.random.default_rng(self.seed)
         self.landmarks_ = make_landmarks(features, dependence, self.landmarks, generator)
-        goals, tied = _standardised(targets), tied_rows(len(targets), dependence)
+        standardised, tied = _standardised(targets), tied_rows(len(targets), dependence)
         sample, others = np.split(generator.permutation(len(targets)), [_TUNING_ROWS])
         folds = []
         if not are_few(tied):
@@ -53,28 +64,33 @@ class KernelRidge(Standardised):
 
         distances = manhattan(features[sample], self.landmarks_)
         spacing = manhattan(self.landmarks_, self.landmarks_)
-        self.gamma_, self.penalty_, sample_fits = tune(distances, spacing, goals[sample], tied[sample], folds)
+        self.gamma_, self.penalty_, sample_fits = tune(
+            distances, spacing, standardised[sample], tied[sample], folds
+        )
         of_sample, among = np.exp(-self.gamma_ * distances), among_landmarks(self.gamma_, spacing)
-        weights, fits = self._solve(features, goals, sample, others, of_sample, among)
+        weights, fits = self._solve(features, standardised, sample, others, of_sample, among)
         fits[tied] = np.nan
         if folds:
             fits[sample] = sample_fits
-        self._calibrate(weights, fits, goals, targets)
+        self._calibrate(weights, fits, standardised, targets)
 
     def _calibrate(
-        self, weights: np.ndarray, fits: np.ndarray, goals: np.ndarray, labels: np.ndarray
+        self, weights: np.ndarray, fits: np.ndarray, standardised: np.ndarray, labels: np.ndarray
     ) -> None:
         """Make logits of the `weights`, by the held-out `fits`. Those are NaN in a row that has none."""
         levels, scored = logit(averages(labels, binary=True)), np.nan_to_num(fits)
-        gain = _USUAL_SLOPE * max(np.vdot(scored, goals) / (np.vdot(scored, scored) or 1.0), _LEAST_GAIN)
-        slopes, intercepts = label_lines(levels + gain * fits, labels, _STIFFNESS)
-        self.weights_, self.intercepts_ = slopes * gain * weights, slopes * levels + intercepts
+        gain = _USUAL_SLOPE * max(
+            np.vdot(scored, standardised) / (np.vdot(scored, scored) or 1.0), _LEAST_GAIN
+        )
+        slopes, intercepts = label_lines(levels + gain * fits, labels, _SLOPE_PRECISION)
+        self.coefficients_ = np.ascontiguousarray(slopes * gain * weights)
+        self.intercepts_ = slopes * levels + intercepts
         self.left_out_ = slopes * gain * fits + self.intercepts_
 
     def _solve(
         self,
         features: Matrix,
-        goals: np.ndarray,
+        standardised: np.ndarray,
         sample: np.ndarray,
         others: np.ndarray,
         of_sample: np.ndarray,
@@ -87,31 +103,28 @@ class KernelRidge(Standardised):
             for rows in _in_blocks(others):
                 yield rows, self._kernel(features[rows])
 
-        system, moments = self.penalty_ * among, np.zeros((len(among), goals.shape[1]))
+        system, moments = self.penalty_ * among, np.zeros((len(among), standardised.shape[1]))
         for rows, kernel in blocks():
             system += kernel.T @ kernel
-            moments += kernel.T @ goals[rows]
+            moments += kernel.T @ standardised[rows]
         factor = linalg.cholesky(system, lower=True, overwrite_a=True)
         weights = linalg.cho_solve((factor, True), moments)
 
-        fits = np.empty(goals.shape)
+        fits = np.empty(standardised.shape)
         for rows, kernel in blocks():
             leverage = (linalg.solve_triangular(factor, kernel.T, lower=True) ** 2).sum(axis=0)[:, None]
-            fits[rows] = (kernel @ weights - leverage * goals[rows]) / (1 - leverage)
+            fits[rows] = (kernel @ weights - leverage * standardised[rows]) / (1 - leverage)
         return weights, fits
 
     def _scores(self, features: Matrix) -> np.ndarray:
         fits = [
-            self._kernel(features[rows]) @ self.weights_ for rows in _in_blocks(np.arange(features.shape[0]))
+            self._kernel(features[rows]) @ self.coefficients_
+            for rows in _in_blocks(np.arange(features.shape[0]))
         ]
         return np.vstack(fits) + self.intercepts_
 
     def _kernel(self, features: Matrix) -> np.ndarray:
         return np.exp(-self.gamma_ * manhattan(features, self.landmarks_))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The scores of the training rows serve only the fit."""
-        return {name: value for name, value in super().__getstate__().items() if name != "left_out_"}
 
 
 def _standardised(labels: np.ndarray) -> np.ndarray:
@@ -122,3 +135,81 @@ def _standardised(labels: np.ndarray) -> np.ndarray:
 
 def _in_blocks(rows: np.ndarray) -> list[np.ndarray]:
     return [rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)]
+
+
+class KernelTrial(NamedTuple):
+    """A width and a penalty, with their held-out `fits`. Those are NaN in a row that gets none."""
+
+    gamma: float
+    penalty: float
+    fits: np.ndarray
+
+
+def tune(
+    distances: np.ndarray,
+    spacing: np.ndarray,
+    standardised: np.ndarray,
+    tied: np.ndarray,
+    folds: Sequence[Fold],
+) -> KernelTrial:
+    """The trial whose fits correlate best with `standardised`: on `folds`, or with none on each row that is not `tied`.
+
+    `distances` run from rows to landmarks, and `spacing` between landmarks.
+    """
+    distances, spacing = distances[:, :_TUNING_LANDMARKS], spacing[:_TUNING_LANDMARKS, :_TUNING_LANDMARKS]
+
+    def fits_by_penalty(gamma: float) -> Iterator[np.ndarray]:
+        kernel, among = np.exp(-gamma * distances), among_landmarks(gamma, spacing)
+        if folds:
+            return _fold_fits(kernel, among, standardised, folds)
+        return _left_out_fits(kernel, among, standardised, tied)
+
+    def agreement(trial: KernelTrial) -> float:
+        fits = np.nan_to_num(trial.fits)
+        return float(np.vdot(fits, standardised) / (np.linalg.norm(fits) or 1.0))
+
+    trials = (
+        KernelTrial(float(gamma), float(penalty), fits)
+        for gamma in np.array(_DECAYS) / (distances.mean() or 1.0)
+        for penalty, fits in zip(_PENALTIES, fits_by_penalty(gamma), strict=True)
+    )
+    return max(trials, key=agreement)
+
+
+def among_landmarks(gamma: float, spacing: np.ndarray) -> np.ndarray:
+    """The kernel between the landmarks, which is the matrix of the penalty on their weights."""
+    kernel = np.exp(-gamma * spacing)
+    kernel[np.diag_indices_from(kernel)] += _JITTER
+    return kernel
+
+
+def _left_out_fits(
+    kernel: np.ndarray, among: np.ndarray, standardised: np.ndarray, tied: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Each row's leave-one-out fit under each penalty. One eigendecomposition serves them all."""
+    eigenvalues, directions = linalg.eigh(kernel.T @ kernel, among)
+    design = kernel @ directions
+    moments, squares = design.T @ standardised, design**2
+    for penalty in _PENALTIES:
+        inverse = 1 / (eigenvalues + penalty)[:, None]
+        leverage = squares @ inverse
+        fits = (design @ (inverse * moments) - leverage * standardised) / (1 - leverage)
+        fits[tied] = np.nan
+        yield fits
+
+
+def _fold_fits(
+    kernel: np.ndarray, among: np.ndarray, standardised: np.ndarray, folds: Sequence[Fold]
+) -> Iterator[np.ndarray]:
+    """The fits of each fold's test rows under each penalty."""
+    solved = []
+    for train, test in folds:
+        learned_from = kernel[train]
+        eigenvalues, directions = linalg.eigh(learned_from.T @ learned_from, among)
+        moments = directions.T @ (learned_from.T @ standardised[train])
+        solved.append((test, kernel[test] @ directions, eigenvalues[:, None], moments))
+    for penalty in _PENALTIES:
+        fits = np.full(standardised.shape, np.nan)
+        for test, design, eigenvalues, moments in solved:
+            fits[test] = design @ (moments / (eigenvalues + penalty))
+        yield fits

@@ -1,29 +1,37 @@
 """The plain way to use the labels that a row already has: give them to a logistic regression as features."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from crfbench.baselines.linear import Linear
-from crfbench.baselines.plain import Base, unconverged
+from crfbench.baselines.plain import Base, KeptBase, unconverged
+from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
 from crfbench.limits import require_few_labels
 from crfbench.metrics import revealed_halves
 from crfbench.problem import Dependence, Fit, Prediction, Table, Training
-from crfbench.settings import Configured
+from crfbench.settings import Settings
+from crfbench.state import saved
 from crfbench.stopwatch import timed
 
 _FOLDS = 3
 _ENOUGH_CELLS = 200_000
 
 
-class KnownLabels(Configured):
+@dataclass(eq=False)
+class KnownLabels:
     """`logreg-l2`, and for a row with known labels a second regression on those and on the first one's logits.
 
     The second learns from copies of the training rows, in which half the labels are given and half are asked.
     """
+
+    settings: Settings
+
+    base: Base | KeptBase = saved()
+    second_stage: Predictor = saved(own_axis="features")
 
     def fit(self, training: Training) -> Fit:
         require_few_labels("logreg-known", len(training.data.target_names))
@@ -36,7 +44,7 @@ class KnownLabels(Configured):
         labels = training.data.targets[training.train[rows]]
         dependence = training.dependence.take(training.train[rows])
         with timed(seconds, "fit"):
-            self.second = _second_stage(logits[rows], labels, dependence, training.seed)
+            self.second_stage = _second_stage(logits[rows], labels, dependence, training.seed)
         return Fit(notes=unconverged(self.base), seconds=seconds)
 
     def predict(self, data: Table, rows: np.ndarray) -> Prediction:
@@ -45,9 +53,8 @@ class KnownLabels(Configured):
 
     def _given(self, logits: np.ndarray, known: np.ndarray) -> Prediction:
         unknown = np.isnan(known)
-        logits = np.where(
-            unknown.all(axis=1, keepdims=True), logits, self.second.predict(_inputs(logits, known))
-        )
+        informed = self.second_stage.predict(_inputs(logits, known))
+        logits = np.where(unknown.all(axis=1, keepdims=True), logits, informed)
         return Prediction(np.where(unknown, expit(logits), known))
 
 
@@ -64,5 +71,5 @@ def _second_stage(logits: np.ndarray, labels: np.ndarray, dependence: Dependence
 
 
 def _inputs(logits: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A known label enters as its surprise, which is 0 on average, and so is 0 where it is unknown."""
+    """A known label enters as its residual, which is 0 on average, and so is 0 where it is unknown."""
     return np.hstack([logits, np.nan_to_num(known - expit(logits))])

@@ -5,9 +5,10 @@ This is microaggregation: like rows are put in disjoint clusters, and only the c
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics.pairwise import manhattan_distances
 
-from crfbench.baselines.distances import manhattan
 from crfbench.baselines.scaling import FEWEST_ROWS
+from crfbench.jit import kernel
 from crfbench.problem import Dependence, Matrix
 
 _LEAST_POOL = 50
@@ -90,3 +91,24 @@ def _combinations(points: Matrix, rows: np.ndarray, weights: np.ndarray) -> Matr
     places = np.indices(rows.shape, np.int32)[0].ravel(), rows.astype(np.int32).ravel()
     mixing = sparse.csr_array((weights.ravel(), places), (len(rows), points.shape[0]), np.float32)
     return mixing @ points.astype(np.float32)
+
+
+def manhattan(rows: Matrix, others: Matrix) -> np.ndarray:
+    """(rows, others), in float64. For dense rows, scikit-learn takes several times as long as this loop."""
+    if isinstance(rows, np.ndarray) and isinstance(others, np.ndarray):
+        if rows.shape[1] != others.shape[1]:
+            raise ValueError(f"Rows of {rows.shape[1]} and of {others.shape[1]} values have no distance.")
+        return _between_dense(np.ascontiguousarray(rows), np.ascontiguousarray(others))
+    return manhattan_distances(rows, others)
+
+
+@kernel
+def _between_dense(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    distances = np.empty((len(rows), len(others)))
+    for i in range(len(rows)):
+        for j in range(len(others)):
+            total = 0.0
+            for column in range(rows.shape[1]):
+                total += abs(np.float64(rows[i, column]) - np.float64(others[j, column]))
+            distances[i, j] = total
+    return distances

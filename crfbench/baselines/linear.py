@@ -14,6 +14,7 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 from crfbench.baselines.columns import averages
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.problem import Dependence, Matrix
+from crfbench.state import saved
 
 _PATHS = {"l2": np.geomspace(10, 1e-6, 15), "l1": np.geomspace(0.3, 1e-5, 14)}
 _PAST_THE_BEST = 1.005
@@ -23,15 +24,20 @@ _TOLERANCE = 1e-3
 """A fit has converged when no gradient is more than this share of the largest one at zero weights."""
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Linear(Standardised):
     """Minimises the mean loss plus `penalty` times ‖w‖₁ or ½‖w‖². The intercept is free.
 
     With no `penalty`, it follows a path of falling ones until the loss on held-out rows turns up.
     """
 
+    kind = "linear"
+
     norm: Literal["l1", "l2"]
     penalty: float | None = None
+
+    coefficients_: np.ndarray = saved("features", "varying outputs")
+    intercepts_: np.ndarray = saved("varying outputs")
 
     def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         design, loss = _with_intercept(features), Loss.of(targets, self.binary)
@@ -40,13 +46,16 @@ class Linear(Standardised):
             frequency = averages(targets, binary=True)
             weights[-1] = np.log(frequency / (1 - frequency))
         solver = _Solver(design, loss, self.norm, weights)
-        self.penalty_, weights = (
-            (self.penalty, weights) if self.penalty else self._tune(design, loss, weights, dependence)
-        )
-        self.weights_, self.converged_ = solver.minimise(self.penalty_, weights, _MAX_STEPS)
+        if self.penalty:
+            self.penalty_ = self.penalty
+        else:
+            self.penalty_, weights = self._tune(design, loss, weights, dependence)
+        weights, self.converged_ = solver.minimise(self.penalty_, weights, _MAX_STEPS)
+        self.coefficients_ = np.ascontiguousarray(weights[:-1])
+        self.intercepts_ = weights[-1]
 
     def _scores(self, features: Matrix) -> np.ndarray:
-        return features @ self.weights_[:-1].astype(float) + self.weights_[-1]
+        return features @ self.coefficients_.astype(float) + self.intercepts_
 
     def _tune(
         self, design: Matrix, loss: Loss, weights: np.ndarray, dependence: Dependence
@@ -54,13 +63,13 @@ class Linear(Standardised):
         train, test = self._hold_out(design.shape[0], dependence)
         solver = _Solver(design[train], loss.take(train), self.norm, weights)
         test_design, test_loss = design[test], loss.take(test)
-        least, best = np.inf, (0.0, weights)
+        best_loss, best = np.inf, (0.0, weights)
         for penalty in _PATHS[self.norm].tolist():
             weights, _ = solver.minimise(penalty, weights, _PATH_STEPS)
             value = test_loss.value(test_design @ weights)
-            if value < least:
-                least, best = value, (penalty, weights)
-            elif value > _PAST_THE_BEST * least:
+            if value < best_loss:
+                best_loss, best = value, (penalty, weights)
+            elif value > _PAST_THE_BEST * best_loss:
                 break
         return best
 
@@ -75,22 +84,27 @@ class _Solver:
         largest = randomized_svd(design @ sparse.diags_array(1 / sizes), 1, n_iter=3, random_state=0)[1][0]
         curvature = 1.05 * (0.25 if loss.binary else 1.0) * largest**2 / design.shape[0]
         self.step = (1 / (curvature * sizes**2)).astype(np.float32)[:, None]
-        self.least_move = _TOLERANCE * np.abs(self._gradient(start) / sizes[:, None]).max()
-        self.least_move = self.least_move * self.step * sizes[:, None] + np.float32(1e-8)
+        self.tolerance = _TOLERANCE * np.abs(self._gradient(start) / sizes[:, None]).max()
+        self.tolerance = self.tolerance * self.step * sizes[:, None] + np.float32(1e-8)
 
     def minimise(self, penalty: float, weights: np.ndarray, steps: int) -> tuple[np.ndarray, bool]:
         """The weights after at most `steps` steps, and whether they have converged."""
-        pull = penalty * self.step
-        pull[-1] = 0
-        ahead, age = weights, 0
+        shrinkage = penalty * self.step
+        shrinkage[-1] = 0
+        extrapolated, since_restart = weights, 0
         for _ in range(steps):
-            moved = ahead - self.step * self._gradient(ahead)
-            moved = moved / (1 + pull) if self.norm == "l2" else moved - np.clip(moved, -pull, pull)
-            move, progress = moved - ahead, moved - weights
-            if (np.abs(move) <= self.least_move).all():
+            moved = extrapolated - self.step * self._gradient(extrapolated)
+            if self.norm == "l2":
+                moved /= 1 + shrinkage
+            else:
+                moved -= np.clip(moved, -shrinkage, shrinkage)
+            move = moved - extrapolated
+            progress = moved - weights
+            if (np.abs(move) <= self.tolerance).all():
                 return moved, True
-            age = age + 1 if np.vdot(move / self.step, progress) > 0 else 0
-            weights, ahead = moved, moved + age / (age + 3) * progress
+            since_restart = since_restart + 1 if np.vdot(move / self.step, progress) > 0 else 0
+            weights = moved
+            extrapolated = moved + since_restart / (since_restart + 3) * progress
         return weights, False
 
     def _gradient(self, weights: np.ndarray) -> np.ndarray:

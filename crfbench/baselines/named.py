@@ -3,12 +3,13 @@
 from typing import Any
 
 from crfbench import plugins
+from crfbench.baselines.boosting import Boosting, boosting_classifier
+from crfbench.baselines.chain import Chain
 from crfbench.baselines.forest import ExtraTrees, Forest
 from crfbench.baselines.kernel import KernelRidge
 from crfbench.baselines.linear import Linear
-from crfbench.baselines.peers import Chain, boosting
 from crfbench.baselines.perceptron import Perceptron
-from crfbench.baselines.plugin import Adopted
+from crfbench.baselines.plugin import ScaledEstimator
 from crfbench.baselines.predictor import Predictor
 from crfbench.settings import Settings
 from crfbench.settings.tables import BoostingSettings, ForestSettings, PerceptronSettings, StackSettings
@@ -33,6 +34,6 @@ def make_predictor(name: str, settings: Settings, **context: Any) -> Predictor:
         case "chain":
             return Chain(penalty=values["l2"], **context)
         case "hgb":
-            return Adopted(estimator=boosting(BoostingSettings(**values)), **context)
+            return Boosting(estimator=boosting_classifier(BoostingSettings(**values)), **context)
     own = {} if isinstance(settings, StackSettings) else values  # in a stack, a plug-in keeps its defaults
-    return Adopted(estimator=plugins.class_of(name)(**own), **context)
+    return ScaledEstimator(estimator=plugins.class_of(name)(**own), **context)

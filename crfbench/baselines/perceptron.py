@@ -14,6 +14,7 @@ from crfbench.baselines.columns import averages
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.errors import FitError
 from crfbench.problem import Dependence, Matrix
+from crfbench.state import saved
 
 _BATCH = 128
 _LEAST_BATCHES = 8
@@ -22,33 +23,35 @@ _LEAST_BATCHES = 8
 class Layers(NamedTuple):
     """The parameters, or their gradients."""
 
-    inner: np.ndarray
-    inner_bias: np.ndarray
-    outer: np.ndarray
-    outer_bias: np.ndarray
+    hidden_weights: np.ndarray
+    hidden_bias: np.ndarray
+    output_weights: np.ndarray
+    output_bias: np.ndarray
 
     def hidden(self, features: Matrix) -> np.ndarray:
-        return np.maximum(features @ self.inner + self.inner_bias, 0)
+        return np.maximum(features @ self.hidden_weights + self.hidden_bias, 0)
 
     def scores(self, features: Matrix) -> np.ndarray:
-        return self.hidden(features) @ self.outer + self.outer_bias
+        return self.hidden(features) @ self.output_weights + self.output_bias
 
-    def gradients(self, features: Matrix, loss: Loss, kept: np.ndarray, decay: float) -> "Layers":
-        """Of the loss plus ½·decay·‖weights‖², where dropout multiplies the hidden units by `kept`."""
-        hidden = self.hidden(features) * kept
-        by_scores = loss.gradient(hidden @ self.outer + self.outer_bias)
-        by_hidden = (by_scores @ self.outer.T) * kept * (hidden > 0)
+    def gradients(self, features: Matrix, loss: Loss, dropout_mask: np.ndarray, decay: float) -> "Layers":
+        """Of the loss plus ½·decay·‖weights‖², where dropout multiplies the hidden units by `dropout_mask`."""
+        hidden = self.hidden(features) * dropout_mask
+        grad_scores = loss.gradient(hidden @ self.output_weights + self.output_bias)
+        grad_hidden = (grad_scores @ self.output_weights.T) * dropout_mask * (hidden > 0)
         return Layers(
-            features.T @ by_hidden + decay * self.inner,
-            by_hidden.sum(axis=0),
-            hidden.T @ by_scores + decay * self.outer,
-            by_scores.sum(axis=0),
+            features.T @ grad_hidden + decay * self.hidden_weights,
+            grad_hidden.sum(axis=0),
+            hidden.T @ grad_scores + decay * self.output_weights,
+            grad_scores.sum(axis=0),
         )
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Perceptron(Standardised):
-    """ReLU units trained by Adam. It keeps the epoch with the least loss on held-out rows."""
+    """ReLU units trained by Adam. It keeps the epoch with the best_loss loss on held-out rows."""
+
+    kind = "perceptron"
 
     hidden: int
     dropout: float
@@ -57,33 +60,46 @@ class Perceptron(Standardised):
     epochs: int
     patience: int
 
+    hidden_weights_: np.ndarray = saved("features", "units")
+    hidden_bias_: np.ndarray = saved("units")
+    output_weights_: np.ndarray = saved("units", "varying outputs")
+    output_bias_: np.ndarray = saved("varying outputs")
+
     def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         generator = np.random.default_rng(self.seed)
-        layers, loss = self._start(features.shape[1], targets, generator), Loss.of(targets, self.binary)
-        train, test = (
-            self._hold_out(len(targets), dependence) if self.patience else (np.arange(len(targets)),) * 2
-        )
+        layers = self._start(features.shape[1], targets, generator)
+        loss = Loss.of(targets, self.binary)
+        if self.patience:
+            train, test = self._hold_out(len(targets), dependence)
+        else:
+            train = test = np.arange(len(targets))
         test_features, test_loss = features[test], loss.take(test)
-        least, waited = np.inf, 0
+        best_loss, waited = np.inf, 0
         with np.errstate(over="ignore", invalid="ignore"):
             for averaged in self._epochs(layers, features[train], loss.take(train), generator):
                 value = test_loss.value(averaged.scores(test_features))
                 if not np.isfinite(value):
                     raise FitError("The network's loss is no longer finite. Lower lr.")
-                if value < least or not self.patience:
-                    least, waited, self.layers_ = value, 0, list(averaged)
-                elif (waited := waited + 1) >= self.patience:
-                    break
+                if value < best_loss or not self.patience:
+                    best_loss, best_layers = value, averaged
+                    waited = 0
+                else:
+                    waited += 1
+                    if waited >= self.patience:
+                        break
+        self.hidden_weights_, self.hidden_bias_, self.output_weights_, self.output_bias_ = best_layers
 
     def _scores(self, features: Matrix) -> np.ndarray:
-        return Layers(*self.layers_).scores(features.astype(float))
+        layers = Layers(self.hidden_weights_, self.hidden_bias_, self.output_weights_, self.output_bias_)
+        return layers.scores(features.astype(float))
 
     def _start(self, inputs: int, targets: np.ndarray, generator: np.random.Generator) -> Layers:
         """It starts by predicting each output's average."""
-        inner = generator.normal(0, np.sqrt(2 / (inputs + self.hidden)), (inputs, self.hidden))
-        outer = np.zeros((self.hidden, targets.shape[1]))
+        hidden_weights = generator.normal(0, np.sqrt(2 / (inputs + self.hidden)), (inputs, self.hidden))
+        output_weights = np.zeros((self.hidden, targets.shape[1]))
         average = logit(averages(targets, binary=True)) if self.binary else averages(targets)
-        return Layers(*(part.astype(np.float32) for part in (inner, np.zeros(self.hidden), outer, average)))
+        parts = hidden_weights, np.zeros(self.hidden), output_weights, average
+        return Layers(*(part.astype(np.float32) for part in parts))
 
     def _epochs(
         self, layers: Layers, features: Matrix, loss: Loss, generator: np.random.Generator
@@ -96,8 +112,10 @@ class Perceptron(Standardised):
             totals = [np.zeros_like(part) for part in layers]
             for batch in np.array_split(generator.permutation(rows), batches):
                 draws = generator.random((len(batch), self.hidden), np.float32)
-                kept = (draws >= self.dropout) / np.float32(1 - self.dropout)
-                adam.step(layers.gradients(features[batch], loss.take(batch), kept, self.weight_decay))
+                dropout_mask = (draws >= self.dropout) / np.float32(1 - self.dropout)
+                adam.step(
+                    layers.gradients(features[batch], loss.take(batch), dropout_mask, self.weight_decay)
+                )
                 for total, part in zip(totals, layers, strict=True):
                     total += part
             yield Layers(*(total / batches for total in totals))

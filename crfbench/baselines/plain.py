@@ -16,7 +16,8 @@ from crfbench.errors import UserError
 from crfbench.hashing import hash_json
 from crfbench.limits import require_few_labels
 from crfbench.problem import Fit, KeptScores, Matrix, Prediction, Result, Table, Training, hash_arrays
-from crfbench.settings import Configured, Settings
+from crfbench.settings import Settings
+from crfbench.state import saved
 from crfbench.stopwatch import timed
 
 
@@ -38,10 +39,10 @@ def _with_cost(work: Callable[..., Result], *inputs: Any) -> tuple[Result, float
 class Base:
     """A fitted predictor that several models share. It remembers its last scores, but is saved without them."""
 
-    name: str
-    predictor: Predictor
-    seconds: float
-    feature_names: tuple[str, ...]
+    name: str = saved(init=True)
+    feature_names: tuple[str, ...] = saved(init=True)
+    predictor: Predictor = saved(init=True)
+    seconds: float = 0.0
     last: tuple[str, np.ndarray, float] | None = field(default=None, repr=False)
 
     @staticmethod
@@ -54,10 +55,12 @@ class Base:
         def fit() -> Base:
             features, targets = table.features[training.train], table.targets[training.train]
             dependence = training.dependence.take(training.train)
-            return Base(name, *_with_cost(predictor.fit, features, targets, dependence), table.feature_names)
+            fitted, seconds = _with_cost(predictor.fit, features, targets, dependence)
+            return Base(name, table.feature_names, fitted, seconds)
 
-        identity = name, repr(predictor.get_params())
-        if (kept := training.kept) is None or plugins.is_loaded(name):
+        identity = name, repr(predictor)
+        kept = training.kept
+        if kept is None or plugins.is_loaded(name):
             return training.once(identity, fit)
         return training.once(
             identity, lambda: KeptBase(name, binary, fit, kept, hash_json([identity, table.hash]))
@@ -98,9 +101,6 @@ class Base:
     def timed_scores(self, features: Matrix) -> tuple[np.ndarray, float]:
         return _with_cost(self.predictor.predict, features)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"last": None}
-
 
 class KeptBase:
     """Answers from the scores of an earlier command, and calls `fit` for a `Base` only if they fall short.
@@ -130,7 +130,8 @@ class KeptBase:
         return np.array([self._base().converged]), self._base().seconds
 
     def _recall(self, part: str, work: Callable[[], tuple[np.ndarray, float]]) -> tuple[np.ndarray, float]:
-        if (name := f"{self._key} {part}") not in self._kept:
+        name = f"{self._key} {part}"
+        if name not in self._kept:
             self._kept[name] = work()
         return self._kept[name]
 
@@ -139,11 +140,14 @@ def unconverged(*bases: Base | KeptBase) -> tuple[str, ...]:
     return tuple(f"{base.name} stopped before it converged." for base in bases if not base.converged)
 
 
-class PlainModel(Configured):
+@dataclass(eq=False)
+class PlainModel:
     """One base predictor, alone."""
 
-    def __init__(self, settings: Settings, name: str) -> None:
-        self.settings, self.name = settings, name
+    settings: Settings
+    name: str
+
+    base: Base | KeptBase = saved()
 
     def fit(self, training: Training) -> Fit:
         if self.name in ("chain", "hgb"):

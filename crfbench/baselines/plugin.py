@@ -1,79 +1,133 @@
-"""A user's scikit-learn estimator as a model or a base predictor, on imputed and scaled features."""
+"""A user's scikit-learn estimator as a base predictor, or as a model of nodes."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import logit, softmax
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
 from crfbench import plugins
-from crfbench.baselines.adapter import ROUNDING, PerOutput, checked, checked_call, logits_of, seeded
+from crfbench.baselines.predictor import Predictor, count_rows, take_rows
 from crfbench.baselines.scaling import Scaler
-from crfbench.errors import FitError
+from crfbench.errors import FitError, UserError
 from crfbench.problem import Dependence, Fit, Graph, Matrix, Prediction, Training
 from crfbench.settings import Settings
+from crfbench.state import saved
+
+_LEAST_PROBABILITY = 1e-3
+"""Trees and neighbours give exact 0 and 1, whose logits would outweigh every other predictor."""
+_ROUNDING = 1e-4
+"""How far a probability in single precision may stray."""
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Adopted(PerOutput):
-    """One copy for all the outputs if the estimator takes several and all are known, and else one for each."""
+@dataclass(eq=False, kw_only=True)
+class PerOutput(Predictor):
+    """A copy of `estimator` for each output, fitted where that output is known. It gets the features as given."""
+
+    estimator: BaseEstimator
+
+    estimators_: list[BaseEstimator] = saved(plugin=True)
+
+    def _fit(self, features: Any, targets: np.ndarray, dependence: Dependence) -> None:
+        if self.binary and not any(
+            hasattr(self.estimator, way) for way in ("predict_proba", "decision_function")
+        ):
+            raise UserError(
+                f"{self.estimator!r} cannot score labels: it needs predict_proba or decision_function."
+            )
+        self.estimators_ = []
+        for column in targets.T:
+            rows = np.flatnonzero(~np.isnan(column))
+            copy = seeded(self.estimator, self.seed)
+            copy.fit(take_rows(features, rows), column[rows].astype(int if self.binary else float))
+            self.estimators_.append(copy)
+
+    def _predict(self, features: Any) -> np.ndarray:
+        return np.column_stack([self._scores(estimator, features) for estimator in self.estimators_])
+
+    def _scores(self, estimator: BaseEstimator, features: Any) -> np.ndarray:
+        if self.binary and hasattr(estimator, "predict_proba"):
+            return logits_of(checked_call(estimator, "predict_proba", features, columns=2)[:, 1])
+        method = "decision_function" if self.binary else "predict"
+        return checked_call(estimator, method, features, columns=1)[:, 0]
+
+
+@dataclass(eq=False, kw_only=True)
+class ScaledEstimator(PerOutput):
+    """An estimator on imputed and scaled features.
+
+    One copy serves all the outputs if the estimator takes several and all are known. Otherwise each has its own.
+    """
+
+    kind = "plug-in"
+
+    scaler_: Scaler = saved()
+    multi_output_: bool = saved()
 
     def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         self.scaler_ = Scaler().fit(features)
         features = _prepared(self.scaler_, features, self.estimator)
-        takes = get_tags(self.estimator).target_tags
-        several = takes.multi_output and targets.shape[1] > 1 and not np.isnan(targets).any()
-        self.joint_ = None
-        if several or not takes.single_output:
-            self.joint_ = seeded(self.estimator, self.seed).fit(
-                features, targets.astype(int if self.binary else float)
-            )
+        tags = get_tags(self.estimator).target_tags
+        can_share = tags.multi_output and targets.shape[1] > 1 and not np.isnan(targets).any()
+        self.multi_output_ = bool(can_share or not tags.single_output)
+        if self.multi_output_:
+            copy = seeded(self.estimator, self.seed)
+            copy.fit(features, targets.astype(int if self.binary else float))
+            self.estimators_ = [copy]
         else:
             super()._fit(features, targets, dependence)
 
     def _predict(self, features: Matrix) -> np.ndarray:
-        features = _prepared(self.scaler_, features, self.estimator)
-        if self.joint_ is None:
+        estimator = self.estimators_[0]
+        features = _prepared(self.scaler_, features, estimator)
+        if not self.multi_output_:
             return super()._predict(features)
         rows, outputs = features.shape[0], int(self.varying_.sum())
         if not self.binary:
-            return checked_call(self.joint_, "predict", features, outputs)
-        if not hasattr(self.joint_, "predict_proba"):
-            return checked_call(self.joint_, "decision_function", features, outputs)
-        chances = self.joint_.predict_proba(features)
-        if isinstance(chances, list):  # of (rows, 2) for each output
-            pairs = [checked(each, self.joint_, "predict_proba", (rows, 2)) for each in chances]
-            chances = np.column_stack([pair[:, 1] for pair in pairs])
-        return logits_of(checked(chances, self.joint_, "predict_proba", (rows, outputs)))
+            return checked_call(estimator, "predict", features, outputs)
+        if not hasattr(estimator, "predict_proba"):
+            return checked_call(estimator, "decision_function", features, outputs)
+        probabilities = estimator.predict_proba(features)
+        if isinstance(probabilities, list):  # of (rows, 2) for each output
+            pairs = [checked(each, estimator, "predict_proba", (rows, 2)) for each in probabilities]
+            probabilities = np.column_stack([pair[:, 1] for pair in pairs])
+        return logits_of(checked(probabilities, estimator, "predict_proba", (rows, outputs)))
 
 
+@dataclass(eq=False)
 class NodeEstimator:
     """A classifier of each node's own features, which ignores the graph."""
 
-    def __init__(self, settings: Settings, name: str) -> None:
-        self.estimator = plugins.class_of(name)(**dict(settings))
+    settings: Settings
+    name: str
+
+    scaler: Scaler = saved()
+    estimator: BaseEstimator = saved(plugin=True)
+    seen_classes: np.ndarray = saved("seen classes", index_of="classes")
 
     def fit(self, training: Training) -> Fit:
         graph: Graph = training.data
-        features, self.classes = graph.features[training.train], len(graph.classes)
-        self.scaler, self.estimator = Scaler().fit(features), seeded(self.estimator, training.seed)
-        self.estimator.fit(_prepared(self.scaler, features, self.estimator), graph.labels[training.train])
-        self.seen = np.unique(graph.labels[training.train])
+        features, labels = graph.features[training.train], graph.labels[training.train]
+        self.scaler = Scaler().fit(features)
+        self.estimator = seeded(plugins.class_of(self.name)(**dict(self.settings)), training.seed)
+        self.estimator.fit(_prepared(self.scaler, features, self.estimator), labels)
+        self.seen_classes = np.unique(labels)
         return Fit()
 
     def predict(self, data: Graph, rows: np.ndarray) -> Prediction:
         features = _prepared(self.scaler, data.features[rows], self.estimator)
-        probabilities = np.zeros((len(rows), self.classes))
-        probabilities[:, self.seen] = self._probabilities_of_seen(features)
+        probabilities = np.zeros((len(rows), len(data.classes)))
+        probabilities[:, self.seen_classes] = self._probabilities_of_seen(features)
         return Prediction(probabilities)
 
     def _probabilities_of_seen(self, features: Matrix) -> np.ndarray:
-        classes = len(self.seen)
+        classes = len(self.seen_classes)
         if hasattr(self.estimator, "predict_proba"):
             probabilities = checked_call(self.estimator, "predict_proba", features, classes)
-            if not np.allclose(probabilities.sum(axis=1), 1, atol=ROUNDING):
+            if not np.allclose(probabilities.sum(axis=1), 1, atol=_ROUNDING):
                 name = type(self.estimator).__name__
                 raise FitError(f"{name}.predict_proba returned rows that do not sum to 1.")
             return probabilities.clip(0, 1)
@@ -83,10 +137,63 @@ class NodeEstimator:
         return softmax(checked_call(self.estimator, "decision_function", features, classes), axis=1)
 
 
-def _prepared(scaler: Scaler, features: Matrix, estimator: Any) -> Matrix:
+def _prepared(scaler: Scaler, features: Matrix, estimator: BaseEstimator) -> Matrix:
     scaled = scaler.transform(features).astype(float)
-    return (
-        scaled.toarray()
-        if isinstance(scaled, sparse.csr_array) and not get_tags(estimator).input_tags.sparse
-        else scaled
-    )
+    if isinstance(scaled, sparse.csr_array) and not get_tags(estimator).input_tags.sparse:
+        return scaled.toarray()
+    return scaled
+
+
+def checked_call(estimator: BaseEstimator, method: str, features: Any, columns: int) -> np.ndarray:
+    """What a method of the estimator returns for `features`, as (rows, columns)."""
+    return checked(getattr(estimator, method)(features), estimator, method, (count_rows(features), columns))
+
+
+def checked(output: Any, estimator: BaseEstimator, method: str, shape: tuple[int, int]) -> np.ndarray:
+    """The output of a method, unless it is wrong in a way that broadcasting or clipping would hide."""
+    values = np.asarray(output, dtype=float)
+    source = f"{type(estimator).__name__}.{method}"
+    rows, columns = shape
+    expected = (rows,) if columns == 1 else shape
+    if values.shape not in (expected, shape):
+        raise FitError(f"{source} returned shape {values.shape} for {rows:,} rows. It must be {expected}.")
+    if not np.isfinite(values).all():
+        raise FitError(f"{source} returned values that are not finite.")
+    if method == "predict_proba" and ((values < -_ROUNDING) | (values > 1 + _ROUNDING)).any():
+        raise FitError(
+            f"{source} returned values from {values.min():.4g} to {values.max():.4g}. "
+            "Probabilities must lie between 0 and 1."
+        )
+    return values.reshape(shape)
+
+
+def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
+    """An unfitted copy, with `seed` for every `random_state` that was left open."""
+    open_states = [
+        key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(open_states, seed))
+
+
+def logits_of(probabilities: np.ndarray) -> np.ndarray:
+    return logit(probabilities.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+
+
+def named_estimators(estimators: Any) -> dict[str, Any]:
+    """A list of estimators, `(name, estimator)` pairs and built-in names, by name. A repeat gets a number."""
+    if not isinstance(estimators, list | tuple) or not estimators:
+        raise UserError(f"estimators must be a list of at least one base predictor, not {estimators!r}.")
+    named: dict[str, Any] = {}
+    for entry in estimators:
+        name, estimator = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (None, entry)
+        if isinstance(estimator, type) or not (
+            isinstance(estimator, str) or hasattr(estimator, "get_params")
+        ):
+            raise UserError(
+                f"A base predictor must be an instance of an estimator, or a name, not {estimator!r}."
+            )
+        name = name or (estimator if isinstance(estimator, str) else type(estimator).__name__.lower())
+        while name in named:
+            name = f"{name}-{len(named) + 1}"
+        named[name] = estimator
+    return named

@@ -1,18 +1,17 @@
 """What every base predictor does, and what the built-in ones share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import logit
-from sklearn.base import BaseEstimator, clone
-from sklearn.utils import _safe_indexing
 
 from crfbench.baselines.columns import averages, spreads, varying
 from crfbench.baselines.folds import Fold, inner_hold_out
 from crfbench.baselines.scaling import Scaler
 from crfbench.problem import INDEPENDENT, Dependence, Matrix
+from crfbench.state import saved
 
 _HELD_OUT_SHARE = 0.2
 _CERTAIN_LOGIT = 20.0
@@ -20,22 +19,34 @@ _FEW_IN_GROUPS = 0.1
 """Stacking can do without this share of the rows, which costs less than refitting on folds."""
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Predictor(BaseEstimator):
+@dataclass(eq=False, kw_only=True)
+class Predictor:
     """Maps features to a score for each output: a logit if the outputs are `binary`, and else a value.
 
     A NaN target is unknown. An output that does not vary in training gets its average, so a subclass
-    fits and predicts only the others.
+    fits and predicts only the others. To be saved, a subclass needs a `kind` and its `saved` fields.
+
+    `features` is a matrix, or for a user's own estimator any table that this takes.
+
+    Attributes:
+        constants_: The score of each output that does not vary.
+        varying_: Whether each output varies.
     """
 
-    binary: bool
+    kind = "constant"
+
+    binary: bool = saved(init=True)
     seed: int = 0
+
+    constants_: np.ndarray = saved("outputs")
+    varying_: np.ndarray = saved("outputs", dtype=np.bool_)
 
     def fit(self, features: Any, targets: np.ndarray, dependence: Dependence = INDEPENDENT) -> Self:
         """Any rows that it holds out for itself keep to their `dependence`."""
         means = averages(targets, self.binary)
         self.constants_ = logit(means) if self.binary else means
-        self.varying_, self.converged_ = varying(targets), True
+        self.varying_ = varying(targets)
+        self.converged_ = True
         if self.varying_.any():
             self._fit(features, targets[:, self.varying_], dependence)
         return self
@@ -52,16 +63,25 @@ class Predictor(BaseEstimator):
         """Scores of the training rows, made without them or any row tied to them. NaN in a row that gets none."""
         tied = tied_rows(len(targets), dependence)
         can_leave_out = self.varying_.any() and are_few(tied)
-        if can_leave_out and (left_out := self._left_out(features, targets)) is not None:
+        left_out = self._left_out(features, targets) if can_leave_out else None
+        if left_out is not None:
             scores = np.tile(self.constants_, (len(targets), 1))
             scores[:, self.varying_] = left_out
             scores[tied] = np.nan
             return scores
         scores = np.full(targets.shape, np.nan)
         for train, test in folds:
-            copy = clone(self).fit(_safe_indexing(features, train), targets[train], dependence.take(train))
-            scores[test] = copy.predict(_safe_indexing(features, test))
-        return _within_reason(scores, targets, self.binary)
+            copy = replace(self).fit(take_rows(features, train), targets[train], dependence.take(train))
+            scores[test] = copy.predict(take_rows(features, test))
+        return _clipped(scores, targets, self.binary)
+
+    def to_saved(self) -> "Predictor":
+        """Where no output varies, the subclass has learned nothing, and only the constants are saved."""
+        if self.varying_.any():
+            return self
+        constant = Predictor(binary=self.binary)
+        constant.constants_, constant.varying_ = self.constants_, self.varying_
+        return constant
 
     def _left_out(self, features: Any, targets: np.ndarray) -> np.ndarray | None:
         """Each training row's scores as if it alone had been left out, where that needs no refit."""
@@ -74,17 +94,24 @@ class Predictor(BaseEstimator):
         raise NotImplementedError
 
 
+@dataclass(eq=False, kw_only=True)
 class Standardised(Predictor):
     """A predictor that learns from imputed, scaled features, and from real targets of unit variance."""
 
+    scaler_: Scaler = saved()
+    target_mean_: np.ndarray = saved("varying outputs")
+    target_scale_: np.ndarray = saved("varying outputs")
+
     def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         self.scaler_ = Scaler().fit(features)
-        self.centre_ = np.zeros(targets.shape[1]) if self.binary else averages(targets)
-        self.spread_ = np.ones(targets.shape[1]) if self.binary else spreads(targets)
-        self._learn(self.scaler_.transform(features), (targets - self.centre_) / self.spread_, dependence)
+        self.target_mean_ = np.zeros(targets.shape[1]) if self.binary else averages(targets)
+        self.target_scale_ = np.ones(targets.shape[1]) if self.binary else spreads(targets)
+        standardised = (targets - self.target_mean_) / self.target_scale_
+        self._learn(self.scaler_.transform(features), standardised, dependence)
 
     def _predict(self, features: Matrix) -> np.ndarray:
-        return self.centre_ + self.spread_ * self._scores(self.scaler_.transform(features)).astype(float)
+        scores = self._scores(self.scaler_.transform(features)).astype(float)
+        return self.target_mean_ + self.target_scale_ * scores
 
     def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
         raise NotImplementedError
@@ -128,7 +155,7 @@ class Loss:
         return (expected - self.targets) * self.known / len(scores)
 
 
-def _within_reason(scores: np.ndarray, targets: np.ndarray, binary: bool) -> np.ndarray:
+def _clipped(scores: np.ndarray, targets: np.ndarray, binary: bool) -> np.ndarray:
     """Held-out scores, bounded so that a wild cell in one row cannot decide a stack's weights and intervals.
 
     The bounds of a value lie beyond the targets of all the rows, so they never cut a trend that came true.
@@ -157,3 +184,9 @@ def are_few(tied: np.ndarray) -> bool:
 
 def count_rows(features: Any) -> int:
     return features.shape[0] if hasattr(features, "shape") else len(features)
+
+
+def take_rows(features: Any, rows: np.ndarray) -> Any:
+    """Rows by position, from a matrix or a DataFrame."""
+    is_frame = hasattr(features, "columns") and hasattr(features, "take")
+    return features.take(rows) if is_frame else features[rows]

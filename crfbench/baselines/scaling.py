@@ -1,5 +1,6 @@
 """Imputing and scaling features, by what the training rows show."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from crfbench.problem import Matrix
+from crfbench.state import saved
 
 _MOSTLY_ZERO = 0.75
 _FARTHEST = 1e12
@@ -17,6 +19,7 @@ FEWEST_ROWS = 5
 """Whatever a fitted predictor keeps exactly of the features is an average of at least this many rows."""
 
 
+@dataclass(eq=False)
 class Scaler:
     """Standardises columns, alike for dense and sparse input. A missing value takes its column's mean.
 
@@ -25,7 +28,18 @@ class Scaler:
     always 0. The map is linear beyond the training range too, so a model that can extrapolate does.
 
     The mean and spread of a few values would give those values away, so they are kept only roughly.
+
+    Attributes:
+        fill: What a missing value becomes.
+        centre: What is subtracted.
+        scale: What it is then divided by.
+        limit: The largest size of a scaled value.
     """
+
+    fill: np.ndarray = saved("features")
+    centre: np.ndarray = saved("features")
+    scale: np.ndarray = saved("features")
+    limit: np.ndarray = saved("features")
 
     def fit(self, features: Any) -> Self:
         features = _as_matrix(features)

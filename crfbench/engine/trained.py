@@ -1,8 +1,10 @@
 """One fit that outlives its process: trained, saved, opened again, scored and asked to predict."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,10 @@ from crfbench.engine.jobs import Job
 from crfbench.engine.probe import answer_probe, answers_agree, make_probe
 from crfbench.engine.training_rows import is_complete, remember_rows, rows_of_training_groups, training_rows
 from crfbench.errors import UserError
-from crfbench.problem import Dataset, Dependence, Graph, Partition, Prediction, hash_arrays, steps_of
+from crfbench.problem import Dataset, Dependence, Graph, Model, Partition, Prediction, hash_arrays, steps_of
 from crfbench.registry import model_entry
 from crfbench.spec import DataSpec
+from crfbench.state import State, restore, to_state
 from crfbench.store import models
 from crfbench.store.records import Record
 
@@ -46,15 +49,11 @@ def train_and_save(job: Job, source: DataSpec, path: Path) -> Record:
     context = {part: getattr(rows, part).astype(np.int64) for part in _PARTS}
     context["labelled"] = data.labelled.astype(np.int64)
     context |= remember_ranges(data, rows.train) | remember_rows(data, rows.visible)
-    if hasattr(model, "to_arrays"):
-        archive = models.Archive(manifest, context, weights=model.to_arrays())
-    else:
-        archive = models.Archive(manifest, context, estimator=models.dump_estimator(model))
-    # Opening it now shows at once, and not on another day, a model that could not be opened.
-    revived = _revive(archive, "The trained model")
+    archive = models.Archive(manifest, context, _state_of(model))
     context["probe"] = make_probe(data, rows.train)
-    with threadpool_limits(record.threads):
-        context |= answer_probe(revived, context["probe"], data, manifest.portable)
+    # The answers come from a restored copy, so that a model that would not open is found out now.
+    with _opening("The trained model", manifest), threadpool_limits(record.threads):
+        context |= answer_probe(_restored(archive), context["probe"], data, manifest.portable)
     models.write_archive(path, archive)
     return record
 
@@ -84,7 +83,8 @@ class Trained:
         archive = models.read_archive(path)
         manifest, context = archive.manifest, archive.context
         _load_plugins(manifest, references, path)
-        model = _revive(archive, str(path))
+        with _opening(str(path), manifest):
+            model = _restored(archive)
         spec = DataSpec.parse(options if "source" in options else _own_data(manifest).model_dump() | options)
         data = load(spec, manifest.columns)
         familiar = _inputs_hash(data) == manifest.inputs_hash
@@ -97,9 +97,10 @@ class Trained:
                 f"{path} cannot predict on a new graph: what {manifest.record.model} learned belongs to the "
                 f"nodes of {manifest.record.dataset}. Train it again with the new nodes in the graph."
             )
-        with threadpool_limits(manifest.record.threads):
+        with _opening(str(path), manifest), threadpool_limits(manifest.record.threads):
             answers = answer_probe(model, context["probe"], data, manifest.portable)
-        if not answers_agree(answers, context):
+            is_unchanged = answers_agree(answers, context)
+        if not is_unchanged:
             versions = ", ".join(f"{name} {version}" for name, version in manifest.record.versions.items())
             raise UserError(
                 f"{path} no longer gives the predictions that it was saved with, so its code or a library has "
@@ -235,14 +236,38 @@ def _load_plugins(manifest: models.Manifest, references: Sequence[str], path: Pa
         raise UserError(f"{path} holds {manifest.record.model}, not {min(extra)}.")
 
 
-def _revive(archive: models.Archive, label: str) -> Any:
-    record = archive.manifest.record
-    try:
-        if archive.weights is None:
-            homes = {plugins.class_of(name).__module__ for name in archive.manifest.plugins}
-            return models.load_estimator(archive.estimator, {home.partition(".")[0] for home in homes})
-        model = model_entry(record.task, record.model).build(record.params)
-        model.from_arrays(archive.weights)
-    except Exception as error:
-        raise UserError(f"{label} cannot be opened: {' '.join(str(error).split())[:300]}") from error
+def _state_of(model: Model) -> State:
+    """A model of a graph gives its own arrays. Any other declares its `saved` fields."""
+    if hasattr(model, "to_arrays"):
+        return model.to_arrays()
+    return to_state(model, models.dump_plugin)
+
+
+def _restored(archive: models.Archive) -> Model:
+    manifest = archive.manifest
+    record, columns = manifest.record, manifest.columns
+    model = model_entry(record.task, record.model).build(record.params)
+    if hasattr(model, "from_arrays"):
+        model.from_arrays(archive.state)
+        return model
+    sizes = {"features": columns.width, "outputs": len(columns.targets), "classes": len(columns.classes)}
+    packages = {plugins.class_of(name).__module__.partition(".")[0] for name in manifest.plugins}
+    restore(model, archive.state, sizes, partial(models.load_plugin, packages=packages))
     return model
+
+
+@contextmanager
+def _opening(label: str, manifest: models.Manifest) -> Iterator[None]:
+    """Report whatever goes wrong in restoring a model, or in its first prediction, as a fault of the file."""
+    try:
+        yield
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300].rstrip(".")
+        saved_under = manifest.record.versions.get("scikit-learn")
+        advice = ""
+        if manifest.plugins and saved_under and saved_under != version("scikit-learn"):
+            advice = (
+                " A plug-in may open only under the scikit-learn that saved it: "
+                f"pip install scikit-learn=={saved_under}"
+            )
+        raise UserError(f"{label} cannot be opened: {reason}.{advice}") from error

@@ -14,7 +14,7 @@ STACK_MATCHES = ("estimators", "calibrate")
 """The settings that it must share with a CRF, for their difference to be the CRF's own."""
 
 _AVERAGE = "crfbench.baselines.average:Average"
-_STACKED = "crfbench.gcrf.models:StackedModel"
+_STACKED = "crfbench.stacking.models:StackedModel"
 
 _NETWORK_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
 _FOREST_FOR_TARGETS: dict[str, Any] = {"trees": 100, "max_features": 0.15}
@@ -52,7 +52,7 @@ def behind_classifier(classifier: str, regressor: ModelEntry) -> ModelEntry:
     bases: Any = (tables.NullSettings, regressor.settings)
     return replace(
         regressor,
-        implementation="crfbench.gcrf.hybrid:HybridModel",
+        implementation="crfbench.stacking.models:HybridModel",
         settings=create_model(f"Hybrid{regressor.settings.__name__}", __base__=bases),
         defaults={**regressor.defaults, "classifier": classifier},
         arguments={"regressor": regressor.name},
@@ -130,7 +130,6 @@ MULTILABEL = TaskEntry(
         "null": "Names that start with null are the classifier's.",
     },
     unused_modules=(
-        "baselines.prior",
         "gnn",
         "registry.node",
         "registry.peers",

@@ -45,15 +45,3 @@ class Settings(Spec):
             for mark in setting.metadata
             if isinstance(mark, Range | Choice)
         }
-
-
-class Configured:
-    """A model that needs its settings only to fit. It is saved without them, so they are free to change."""
-
-    settings: Any
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "settings"}

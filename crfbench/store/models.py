@@ -1,6 +1,7 @@
-"""A saved model: one zip file of JSON, safetensors and skops, none of which can hold code."""
+"""A saved model: one zip file of JSON and safetensors, and of skops for a plug-in. None of them can hold code."""
 
 import io
+import json
 import sys
 import zipfile
 from dataclasses import dataclass
@@ -17,15 +18,19 @@ from crfbench.files import write_atomically
 from crfbench.limits import require_memory
 from crfbench.schema import Schema
 from crfbench.spec import DataSpec, Spec, explain
+from crfbench.state import State
 from crfbench.store.records import Record, on_newer_format
 
-FORMAT: Final = 1
+FORMAT: Final = 2
 
 _MANIFEST = "model.json"
-_ARRAYS = "context.safetensors"
+_CONTEXT = "context.safetensors"
+_STATE = "state.json"
 _WEIGHTS = "weights.safetensors"
-_OBJECT = "model.skops"
-_TRUSTED_HOMES = ("crfbench.baselines.", "crfbench.gcrf.", "sklearn.")
+_FORMAT_1_OBJECTS = "model.skops"
+_REQUIRED_CONTEXT = ("train", "validation", "test", "probe", "answers")
+_TRUSTED_PACKAGES = ("crfbench.baselines.", "crfbench.gcrf.", "crfbench.stacking.", "sklearn.")
+"""A plug-in may hold estimators of these, beside its own classes."""
 
 
 class Manifest(Spec):
@@ -40,7 +45,7 @@ class Manifest(Spec):
         plugins: the digest of each plug-in that it needs.
     """
 
-    format: Literal[1]
+    format: Literal[1, 2]
     record: Record
     data: DataSpec
     columns: Schema
@@ -51,32 +56,29 @@ class Manifest(Spec):
 
 @dataclass(frozen=True)
 class Archive:
-    """A saved model before it is brought to life.
+    """The contents of a saved model.
 
     Attributes:
         context: its split, and made-up inputs with its predictions for them.
-        weights: the arrays of a model that is saved as such, and else None.
-        estimator: the skops file of any other.
+        state: what it learned.
     """
 
     manifest: Manifest
     context: dict[str, np.ndarray]
-    weights: dict[str, np.ndarray] | None = None
-    estimator: bytes = b""
+    state: State
 
 
 def write_archive(path: Path, archive: Archive) -> None:
-    members = {
-        _MANIFEST: archive.manifest.model_dump_json(indent=2).encode(),
-        _ARRAYS: _packed(archive.context),
-    }
-    if archive.weights is None:
-        members[_OBJECT] = archive.estimator
-    else:
-        members[_WEIGHTS] = _packed(archive.weights)
+    arrays: dict[str, np.ndarray] = {}
+    plugin_files: dict[str, bytes] = {}
+    outline = _outline(archive.state, "", arrays, plugin_files)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
-        for name, member in members.items():
+        file.writestr(_MANIFEST, archive.manifest.model_dump_json(indent=2))
+        file.writestr(_CONTEXT, _packed(archive.context))
+        file.writestr(_STATE, json.dumps(outline, indent=2))
+        file.writestr(_WEIGHTS, _packed(arrays))
+        for name, member in plugin_files.items():
             file.writestr(name, member)
     write_atomically(path, content.getvalue())
 
@@ -88,10 +90,7 @@ def read_archive(path: Path) -> Archive:
         with zipfile.ZipFile(path) as file:
             require_memory(3 * sum(member.file_size for member in file.infolist()), f"Opening {path}")
             manifest = Manifest.model_validate_json(file.read(_MANIFEST))
-            context = safetensors.load(file.read(_ARRAYS))
-            if _WEIGHTS in file.namelist():
-                return Archive(manifest, context, weights=safetensors.load(file.read(_WEIGHTS)))
-            return Archive(manifest, context, estimator=file.read(_OBJECT))
+            return Archive(manifest, _read_context(file, manifest), _read_state(file, manifest))
     except UserError:
         raise
     except ValidationError as error:
@@ -102,25 +101,74 @@ def read_archive(path: Path) -> Archive:
         raise UserError(f"{path} is cut short, damaged, or not a saved model: {error}.") from error
 
 
-def dump_estimator(model: object) -> bytes:
+def _read_context(file: zipfile.ZipFile, manifest: Manifest) -> dict[str, np.ndarray]:
+    context = safetensors.load(file.read(_CONTEXT))
+    for name in _REQUIRED_CONTEXT:
+        if name not in context:
+            raise ValueError(f"{_CONTEXT} has no array '{name}'")
+    if context["probe"].shape[1:] != (manifest.columns.width,):
+        raise ValueError(f"its made-up rows do not have {manifest.columns.width:,} features")
+    return context
+
+
+def _read_state(file: zipfile.ZipFile, manifest: Manifest) -> State:
+    if manifest.format == 1 and _FORMAT_1_OBJECTS in file.namelist():
+        from crfbench.store.format1 import migrate
+
+        return migrate(file.read(_FORMAT_1_OBJECTS))
+    arrays = safetensors.load(file.read(_WEIGHTS))
+    if manifest.format == 1:
+        return arrays
+
+    def resolve(entry: dict[str, Any]) -> object:
+        if "$array" in entry:
+            if entry["$array"] not in arrays:
+                raise ValueError(f"{_WEIGHTS} has no array '{entry['$array']}'")
+            return arrays[entry["$array"]]
+        return file.read(entry["$plugin"]) if "$plugin" in entry else entry
+
+    return json.loads(file.read(_STATE), object_hook=resolve)
+
+
+def _outline(
+    value: object, name: str, arrays: dict[str, np.ndarray], plugin_files: dict[str, bytes]
+) -> object:
+    """The state for JSON. Each array and each plug-in's estimator is set aside, and a reference takes its place."""
+    prefix = f"{name}." if name else ""
+    match value:
+        case np.ndarray():
+            arrays[name] = value
+            return {"$array": name}
+        case bytes():
+            plugin_files[f"{name}.skops"] = value
+            return {"$plugin": f"{name}.skops"}
+        case dict():
+            return {key: _outline(part, prefix + key, arrays, plugin_files) for key, part in value.items()}
+        case list():
+            return [_outline(part, f"{prefix}{i}", arrays, plugin_files) for i, part in enumerate(value)]
+    return value
+
+
+def dump_plugin(estimator: object) -> bytes:
     import skops.io
 
     try:
-        return skops.io.dumps(model)
+        return skops.io.dumps(estimator)
     except Exception as error:
         raise UserError(f"This model cannot be saved without pickle: {error}") from error
 
 
-def load_estimator(content: bytes, modules: set[str]) -> Any:
-    """Rebuild objects of crfbench's and scikit-learn's model classes, and of the classes in `modules`."""
+def load_plugin(content: bytes, packages: set[str]) -> object:
+    """Rebuild a plug-in's estimator, from classes of scikit-learn, of crfbench and of its own `packages`."""
     import skops.io
 
     asked = skops.io.get_untrusted_types(data=content)
-    homes = (*_TRUSTED_HOMES, *(f"{module}." for module in modules))
-    if refused := [name for name in asked if not (name.startswith(homes) and _is_defined_there(name))]:
-        raise UserError(
-            f"it holds {refused[0]}, which is not a class of crfbench, scikit-learn or its plug-in."
-        )
+    trusted = (*_TRUSTED_PACKAGES, *(f"{package}." for package in packages))
+    for name in asked:
+        if not (name.startswith(trusted) and _is_defined_there(name)):
+            raise UserError(
+                f"it holds {name}, which is not a class of crfbench, scikit-learn or its plug-in."
+            )
     return skops.io.loads(content, trusted=asked)
 
 
@@ -132,4 +180,4 @@ def _is_defined_there(name: str) -> bool:
 
 
 def _packed(arrays: dict[str, np.ndarray]) -> bytes:
-    return safetensors.save({name: np.array(array, order="C") for name, array in arrays.items()})
+    return safetensors.save({name: np.asarray(array, order="C") for name, array in arrays.items()})

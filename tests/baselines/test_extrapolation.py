@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 
 from crfbench import GCRFClassifier, GCRFRegressor
 from crfbench.baselines.linear import Linear
-from crfbench.baselines.plugin import Adopted
+from crfbench.baselines.plugin import ScaledEstimator
 from crfbench.baselines.scaling import Scaler
 from crfbench.problem import Dependence
 
@@ -24,7 +24,7 @@ FAR = np.array([[20.0, 5.0], [-100.0, 0.0], [1e6, -1e5]])
     [
         Linear(binary=False, norm="l2"),
         Linear(binary=False, norm="l1"),
-        Adopted(binary=False, estimator=LinearRegression()),
+        ScaledEstimator(binary=False, estimator=LinearRegression()),
     ],
     ids=["ridge", "lasso", "plug-in"],
 )

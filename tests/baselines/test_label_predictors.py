@@ -11,10 +11,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from crfbench.baselines.calibration import Calibration
+from crfbench.baselines.chain import Chain
 from crfbench.baselines.forest import ExtraTrees
 from crfbench.baselines.kernel import KernelRidge
 from crfbench.baselines.linear import Linear
-from crfbench.baselines.peers import Chain
 from crfbench.problem import Dependence
 
 GENERATOR = np.random.default_rng(0)
@@ -28,7 +28,7 @@ def assert_on_a_rising_line(ours, theirs):
 
 
 def test_kernel_ridge_and_its_left_out_scores_match_scikit_learn(monkeypatch):
-    monkeypatch.setattr("crfbench.baselines.kernel_tuning._JITTER", 1e-10)
+    monkeypatch.setattr("crfbench.baselines.kernel._JITTER", 1e-10)
     ours = KernelRidge(binary=True, landmarks=30).fit(X[:50], LABELS[:50])
     nystroem = Nystroem("laplacian", gamma=ours.gamma_, n_components=30).fit(ours.landmarks_.astype(float))
     mapped = nystroem.transform(ours.scaler_.transform(X).astype(float))
@@ -81,7 +81,8 @@ def test_extra_trees_are_bounded_and_score_only_rows_that_they_did_not_draw():
     labels = np.column_stack([LABELS[:, 0], np.random.default_rng(4).integers(2, size=900)])
     model = ExtraTrees(binary=True, trees=30, drawn=300).fit(X, labels)
     signal, noise = roc_auc_score(labels, model.held_out(X, labels, []), average=None)
-    assert max(tree.get_n_leaves() for tree in model.forests_[0]) < 300
+    leaves = model.forests_[0].leaves(model.scaler_.transform(X))
+    assert max(len(np.unique(of_tree)) for of_tree in leaves.T) < 300
     assert signal > 0.9
     assert noise < 0.56
 

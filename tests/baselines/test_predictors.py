@@ -62,8 +62,8 @@ def test_the_networks_gradients_match_numerical_ones(binary):
 
     def objective(flat):
         net = layers(flat)
-        penalty = 0.1 / 2 * ((net.inner**2).sum() + (net.outer**2).sum())
-        return loss.value(net.hidden(X) * kept @ net.outer + net.outer_bias) + penalty
+        penalty = 0.1 / 2 * ((net.hidden_weights**2).sum() + (net.output_weights**2).sum())
+        return loss.value(net.hidden(X) * kept @ net.output_weights + net.output_bias) + penalty
 
     analytic = np.concatenate([part.ravel() for part in layers(point).gradients(X, loss, kept, 0.1)])
     np.testing.assert_allclose(analytic, approx_fprime(point, objective), atol=1e-4)
@@ -84,7 +84,7 @@ def test_a_network_that_diverges_is_a_failed_fit():
 def test_out_of_bag_scores_match_scikit_learn():
     ours = Forest(binary=False, trees=30, max_features=0.5, min_leaf=5).fit(X, VALUES)
     reference = RandomForestRegressor(30, max_features=3, min_samples_leaf=5, oob_score=True, random_state=0)
-    standard = (VALUES - ours.centre_) / ours.spread_
+    standard = (VALUES - ours.target_mean_) / ours.target_scale_
     np.testing.assert_allclose(
         ours.held_out(X, VALUES, []), reference.fit(X, standard).oob_prediction_, atol=1e-9
     )
@@ -96,9 +96,11 @@ def test_a_forest_is_bounded_and_as_large_as_foreseen(monkeypatch, enough_rows, 
     monkeypatch.setattr(forest_size, "_ENOUGH_ROWS", enough_rows)
     monkeypatch.setattr(forest_size, "_ENOUGH_CELLS", 1)
     targets = np.c_[VALUES, np.where(X[:, 5] > 0, np.nan, X[:, 0])]
-    forests = Forest(binary=False, trees=10, max_features=1, min_leaf=min_leaf).fit(X, targets).forests_
-    assert len(forests[0].estimators_samples_[0]) == drawn
-    held = sum(tree.tree_.node_count * (8 + tree.n_outputs_) for forest in forests for tree in forest)
+    model = Forest(binary=False, trees=10, max_features=1, min_leaf=min_leaf).fit(X, targets)
+    assert len(model.drawn_rows_[0][0]) == drawn
+    held = sum(
+        (len(trees.features) + trees.n_leaves) * (8 + trees.values.shape[1]) for trees in model.forests_
+    )
     assert held == pytest.approx(10 * forest_size.values_per_tree(targets, drawn, min_leaf), rel=0.2)
 
 
@@ -126,4 +128,4 @@ def test_calibration_mends_a_timid_predictor_and_never_reverses_one():
     logits = generator.normal(0, 2, (2000, 3))
     labels = (generator.random(logits.shape) < expit(logits)).astype(float)
     calibration = Calibration.fit(np.stack([logits / 2 - 1, -logits], axis=2), labels)
-    np.testing.assert_allclose(calibration, [[2, 1], [2, 0]], atol=0.15)
+    np.testing.assert_allclose([calibration.slopes, calibration.intercepts], [[2, 1], [2, 0]], atol=0.15)

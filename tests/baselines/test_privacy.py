@@ -1,11 +1,11 @@
 """A fitted predictor keeps no training row, nor anything from which one follows at once."""
 
-import io
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors import numpy as safetensors
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -83,11 +83,9 @@ def test_a_saved_joint_model_holds_no_row_in_any_array(cli):
     people.assign(y1=people.salary > 5e4, y2=people.age > 40).to_csv("people.csv", index=False)
     cli("train people.csv --target y1,y2 --model gcrfbc-joint --set trees=3 --split all --save m")
 
-    with zipfile.ZipFile("m") as saved, zipfile.ZipFile(io.BytesIO(saved.read("model.skops"))) as model:
-        arrays = [np.load(io.BytesIO(model.read(name))) for name in model.namelist() if name.endswith(".npy")]
-    pairs = np.vstack(
-        [array.reshape(-1, 2) for array in arrays if array.shape[-1:] == (2,) and not array.dtype.names]
-    )
+    with zipfile.ZipFile("m") as saved:
+        arrays = safetensors.load(saved.read("weights.safetensors")).values()
+    pairs = np.vstack([array.reshape(-1, 2) for array in arrays if array.shape[-1:] == (2,)])
     rows = np.vstack([people, (people - people.mean()) / people.std(ddof=0)])
     assert len(pairs) > 60
     assert cdist(pairs, rows, "chebyshev").min() > 1e-4

@@ -13,6 +13,7 @@ import pytest
 
 SAVED = Path(__file__).parent.parent / "saved" / "0.3.0"
 PREDICTIONS = json.loads((SAVED / "predictions.json").read_text())
+SPECIAL_CASES = json.loads((SAVED / "special-cases.json").read_text())
 TIED_TO_THEIR_GRAPH = {"node.lp", "node.deepwalk", "node.ica", "node.planetoid"}
 
 
@@ -30,3 +31,13 @@ def test_a_released_model_predicts_as_it_did(cli, model):
     now = pd.read_csv(io.StringIO(printed))
     then = pd.read_csv(io.StringIO("\n".join(PREDICTIONS[model])))
     pd.testing.assert_frame_equal(now, then, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", SPECIAL_CASES)
+def test_a_released_model_of_a_special_case_predicts_as_it_did(cli, model):
+    """Wide, sparse, constant and partly known tables, and plug-ins. Their first rows and columns are compared."""
+    case = SPECIAL_CASES[model]
+    arguments = [SAVED / word if (SAVED / word).is_file() else word for word in case["arguments"]]
+    now = pd.read_csv(io.StringIO(cli("predict", SAVED / f"special.{model}.model", *arguments).stdout))
+    then = pd.read_csv(io.StringIO("\n".join(case["predictions"])))
+    pd.testing.assert_frame_equal(now.loc[then.index, then.columns], then, rtol=1e-4, atol=1e-6)

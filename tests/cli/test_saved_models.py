@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -11,12 +12,14 @@ import openpyxl
 import pandas as pd
 import pytest
 import skops.io
+from safetensors import numpy as safetensors
+from sklearn.linear_model import Ridge
 
 from crfbench.registry import TASKS
-from crfbench.store.models import dump_estimator, load_estimator
 
 SAVED = Path(__file__).parent.parent / "saved"
 CLASSES = ["[/red]", "=1+1", "<b>", "a_b%"]
+RIDGE = "sklearn.linear_model:Ridge"
 QUICK = {"epochs": 5, "trees": 3, "hidden": 8}
 SAMPLES = {
     "node": "sbm:nodes=100",
@@ -72,6 +75,14 @@ def test_every_model_is_saved_whole(rows, task, entry):
     (trained,) = rows(f"train {SAMPLES[task]} --model {entry.name} --save m", *changes)
     assert trained["metrics"]
     assert rows("eval m")[0]["metrics"] == trained["metrics"]
+    with zipfile.ZipFile("m") as file:
+        assert set(file.namelist()) == {
+            "model.json",
+            "context.safetensors",
+            "state.json",
+            "weights.safetensors",
+        }
+        assert not re.search("crfbench|sklearn|[A-Z][a-z]", file.read("state.json").decode())
 
 
 @pytest.mark.parametrize("task", OWN)
@@ -206,19 +217,101 @@ def test_a_broken_newer_or_foreign_file_is_named(cli):
     rewrite("m.model", "model.json", lambda text: text.replace(b'"format": 1', b'"format": 99', 1))
     assert "format 99" in cli("eval m.model", status=2).stderr
 
-    Path("m.model").write_bytes(whole)
-    rewrite("m.model", "model.skops", lambda _: skops.io.dumps({"predict": os.getcwd}))
-    assert "getcwd, which is not a class" in cli("eval m.model", status=2).stderr
+    cli(f"train {SAMPLES['regression']} --model {RIDGE} --save m.model")
+    rewrite("m.model", "base.predictor.estimators.skops", lambda _: skops.io.dumps({"predict": os.getcwd}))
+    assert "getcwd, which is not a class" in cli(f"eval m.model --model {RIDGE}", status=2).stderr
+
+
+def test_a_plugin_that_does_not_open_names_the_scikit_learn_that_saved_it(cli):
+    def under_another_version(text):
+        manifest = json.loads(text)
+        manifest["record"]["versions"]["scikit-learn"] = "1.2.3"
+        return json.dumps(manifest)
+
+    cli(f"train {SAMPLES['regression']} --model {RIDGE} --save m")
+    rewrite("m", "model.json", under_another_version)
+    cli(f"eval m --model {RIDGE}")
+    rewrite("m", "base.predictor.estimators.skops", lambda _: skops.io.dumps([Ridge()]))
+    assert "scikit-learn==1.2.3" in cli(f"eval m --model {RIDGE}", status=2).stderr
+
+
+def change_array(path, name, change):
+    def changed(content):
+        arrays = safetensors.load(content)
+        return safetensors.save(arrays | {name: change(arrays[name])})
+
+    rewrite(path, "weights.safetensors", changed)
+
+
+TREES = "base.predictor.forests.0"
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        (f"{TREES}.children", lambda nodes: nodes + 10**6, "a node that does not exist"),
+        (f"{TREES}.children", lambda nodes: nodes - 10**6, "a node that does not exist"),
+        (f"{TREES}.children", np.zeros_like, "back to an earlier node"),
+        (f"{TREES}.children", lambda nodes: nodes.astype(float), "children holds float64"),
+        (f"{TREES}.roots", lambda nodes: nodes + 10**6, "a node that does not exist"),
+        (f"{TREES}.roots", lambda nodes: nodes[:0], "there is no tree"),
+        (f"{TREES}.features", lambda features: features + 20, "outside the 20 features"),
+        (f"{TREES}.features", lambda features: features - 20, "outside the 20 features"),
+        (f"{TREES}.thresholds", lambda values: values[1:], "thresholds has the shape"),
+        (f"{TREES}.thresholds", lambda values: values * np.nan, "not finite"),
+        (f"{TREES}.values", lambda values: values[1:].copy(), "leaves, and values for"),
+        ("base.predictor.forest_of_output", lambda forests: forests + 1, "each output once"),
+        ("base.predictor.scaler.scale", lambda values: values[:1], "must have (20,)"),
+    ],
+)
+def test_a_damaged_array_is_named(cli, name, change, cause):
+    cli(f"train {SAMPLES['regression']} --model rf --set trees=3 --save m")
+    change_array("m", name, change)
+    assert cause in " ".join(cli("eval m", status=2).stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b'"kind": "linear"', b'"kind": "Path"', "unknown kind 'Path'"),
+        (b'"intercepts":', b'"other":', "intercepts is missing"),
+        (b'"binary": false', b'"binary": "no"', "binary has the type str"),
+        (b"base.predictor.constants", b"gone", "no array 'gone'"),
+        (b"{", b"", "damaged"),
+    ],
+)
+def test_a_damaged_state_is_named(cli, old, new, cause):
+    cli(f"train {SAMPLES['regression']} --model ridge --save m")
+    rewrite("m", "state.json", lambda text: text.replace(old, new))
+    assert cause in " ".join(cli("eval m", status=2).stderr.split())
+
+
+def test_a_damaged_tree_of_format_1_is_named(cli):
+    def with_cycles(content):
+        Path("inner").write_bytes(content)
+        with zipfile.ZipFile("inner") as file:
+            arrays = {name: np.load(file.open(name)) for name in file.namelist() if name.endswith(".npy")}
+        for name, nodes in arrays.items():
+            if nodes.dtype.names:
+                nodes["right_child"][0] = 0
+                np.save("nodes.npy", nodes)
+                rewrite("inner", name, lambda _: Path("nodes.npy").read_bytes())
+        return Path("inner").read_bytes()
+
+    Path("m").write_bytes((SAVED / "format-1-regression.model").read_bytes())
+    rewrite("m", "model.skops", with_cycles)
+    assert "back to an earlier node" in " ".join(cli("eval m", status=2).stderr.split())
+
+
+def test_a_model_of_outputs_that_never_vary_is_saved(cli, frame):
+    frame.assign(speed=2.5, flow=1.5).to_csv("flat.csv", index=False)
+    cli("train flat.csv --target speed,flow --task regression --model rf --save m")
+    assert set(read(cli("predict m").stdout).speed) == {2.5}
 
 
 def test_a_joint_model_whose_correlations_have_changed_is_refused(cli):
-    def reverse_one_label(content):
-        model = load_estimator(content, set())
-        model.stack.copula.loadings_[0] *= -1
-        return dump_estimator(model)
-
     cli("train gcrfbc-sample:rows=300,outputs=3 --model gcrfbc-joint --set estimators=logreg-l2 --save m")
-    rewrite("m", "model.skops", reverse_one_label)
+    change_array("m", "stack.loadings", lambda loadings: loadings * [[-1], [1], [1]])
     assert "no longer gives the predictions" in cli("eval m", status=2).stderr
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from crfbench.baselines.average import Average
+from crfbench.baselines.average import Average, ClassPrior
 from crfbench.baselines.plain import PlainModel
-from crfbench.baselines.prior import ClassPrior
 from crfbench.gnn.peers.propagation import LabelPropagation
 from crfbench.store.folder import read_records
 

@@ -6,7 +6,7 @@ from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 from sklearn.metrics import mutual_info_score
 
-from crfbench.gcrf.graphs import GRAPHS, learn_graphs, normalised
+from crfbench.stacking.graphs import GRAPHS, learn_graphs, normalised
 
 GENERATOR = np.random.default_rng(0)
 VALUES = GENERATOR.normal(size=(80, 2)) @ GENERATOR.normal(size=(2, 5)) + GENERATOR.normal(size=(80, 5))

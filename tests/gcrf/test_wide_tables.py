@@ -10,13 +10,13 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 
 from crfbench import GCRFClassifier, GCRFRegressor
-from crfbench.baselines.sketch import SketchedForest
+from crfbench.baselines.forest import grow_sketched
 from crfbench.data.loading import load
 from crfbench.errors import UserError
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.spec import DataSpec, Runtime
-from crfbench.store.models import dump_estimator, load_estimator
+from crfbench.state import restore, to_state
 
 TRAIN, TEST = np.arange(30), np.arange(30, 34)
 
@@ -41,7 +41,9 @@ def test_a_wide_table_is_drawn_fitted_saved_and_used_in_linear_memory():
     assert [name for name in fit.learned if name.startswith("beta")] == ["beta structure"]
     assert "the structure is the only graph" in fit.notes[0]
 
-    prediction = load_estimator(dump_estimator(model), set()).predict(table, TEST)
+    restored = TASKS["regression"].model("gcrf").build({})
+    restore(restored, to_state(model), {"features": 2, "outputs": 6000})
+    prediction = restored.predict(table, TEST)
     np.testing.assert_array_equal(prediction.values, model.predict(table, TEST).values)
     truth = table.targets[TEST]
     helped = prediction.given(np.where(np.arange(6000) % 2, truth, np.nan))
@@ -85,6 +87,5 @@ def test_a_sketched_forest_predicts_the_means_of_its_leaves():
     features, new = generator.normal(size=(2, 60, 1))
     targets = generator.normal(size=(60, 1)) * generator.normal(size=100)
     plain, inner = (RandomForestRegressor(7, min_samples_leaf=3, random_state=0) for _ in range(2))
-    np.testing.assert_allclose(
-        SketchedForest(inner).fit(features, targets).predict(new), plain.fit(features, targets).predict(new)
-    )
+    trees, _ = grow_sketched(inner, features, targets)
+    np.testing.assert_allclose(trees.totals(new) / 7, plain.fit(features, targets).predict(new))

@@ -1,4 +1,4 @@
-"""The inner folds of the scikit-learn estimators, from their `cv`, `gap` and `groups`."""
+"""The estimators' arguments as stacking needs them: inner folds, and DataFrames in the order of the outputs."""
 
 from collections.abc import Iterable
 from numbers import Integral
@@ -11,7 +11,8 @@ from sklearn.model_selection import check_cv
 
 from crfbench.baselines.copies import find_copies, merged_groups
 from crfbench.baselines.folds import Fold, inner_folds, without_seen_groups
-from crfbench.errors import UserError
+from crfbench.errors import UserError, unknown
+from crfbench.gcrf.arrays import as_floats
 from crfbench.problem import Dependence, Matrix
 
 
@@ -87,3 +88,34 @@ def _as_numbers(X: Any) -> Matrix:
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X))
     columns = [values if values.dtype != object else values.astype(str) for _, values in frame.items()]
     return np.column_stack([values.factorize()[0] for values in columns])
+
+
+def ordered_known(known: Any, outputs: list[Any]) -> Any:
+    """A DataFrame in the order of `outputs`, the column names of `y`. An output that it lacks is unknown.
+
+    Anything else is left as it is, and so is everything if `y` had no names.
+    """
+    names = list(getattr(known, "columns", outputs))
+    if not outputs or names == outputs:
+        return known
+    places = {name: place for place, name in enumerate(outputs)}
+    if strange := [name for name in names if name not in places]:
+        raise unknown("output", str(strange[0]), map(str, outputs))
+    if len(places) < len(outputs) or len(set(names)) < len(names):
+        raise UserError("The columns of known cannot go by name, since they or those of y repeat one.")
+    ordered = np.full((len(known), len(outputs)), np.nan)
+    ordered[:, [places[name] for name in names]] = as_floats("known", known)
+    return ordered
+
+
+def ordered_structure(structure: Any, outputs: list[Any]) -> Any:
+    """A DataFrame goes by name if its columns name outputs. Rows without those names follow the columns."""
+    if not hasattr(structure, "loc") or structure.shape != (len(set(outputs)),) * 2:
+        return structure
+    if set(structure.columns).isdisjoint(outputs):
+        return structure
+    if strange := [name for name in structure.columns if name not in outputs]:
+        raise unknown("output in structure", str(strange[0]), map(str, outputs))
+    if set(structure.index) != set(outputs):
+        structure = structure.set_axis(structure.columns)
+    return structure.loc[outputs, outputs]

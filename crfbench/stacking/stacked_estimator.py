@@ -13,18 +13,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from crfbench.baselines.adapter import PerOutput, named_estimators
 from crfbench.baselines.named import make_predictor
+from crfbench.baselines.plugin import PerOutput, named_estimators
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError, unknown
 from crfbench.gcrf.arrays import as_floats, as_targets
-from crfbench.gcrf.estimator_folds import estimator_folds
-from crfbench.gcrf.frames import ordered_known, ordered_structure
-from crfbench.gcrf.graphs import learn_graphs
-from crfbench.gcrf.stacking import Stack, checked_structure
 from crfbench.limits import why_not_learned
 from crfbench.registry import ModelEntry
 from crfbench.settings.tables import LabelPredictor, TargetPredictor
+from crfbench.stacking.estimator_inputs import estimator_folds, ordered_known, ordered_structure
+from crfbench.stacking.graphs import learn_graphs
+from crfbench.stacking.stacks import Stack, checked_structure
 
 _SETTINGS = ("graphs", "smoothing", "calibrate", "factors", "shrinkage")
 """The arguments for which None means the default of the benchmark's model."""
@@ -103,8 +102,8 @@ class StackedEstimator(BaseEstimator):
 
         stack = self._unfitted(settings, scores, targets, seed).fit(scores, targets, graphs)
         self.stack_: Stack = stack
-        self.alpha_ = dict(zip(named, stack.field.alpha_.tolist(), strict=True))
-        self.beta_ = dict(zip(graphs, stack.field.beta_.tolist(), strict=True))
+        self.alpha_ = dict(zip(named, stack.alpha.tolist(), strict=True))
+        self.beta_ = dict(zip(graphs, stack.beta.tolist(), strict=True))
         for failure in stack.failures():
             warnings.warn(failure, ConvergenceWarning, stacklevel=3)
         return self

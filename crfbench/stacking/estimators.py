@@ -15,12 +15,10 @@ from crfbench.baselines.calibration import Calibration
 from crfbench.errors import UserError, unknown
 from crfbench.gcrf.arrays import as_targets
 from crfbench.gcrf.classification import METHODS
-from crfbench.gcrf.joint.stack import JointStack
-from crfbench.gcrf.methods import label_stack, require_affordable
-from crfbench.gcrf.stacked_estimator import StackedEstimator
-from crfbench.gcrf.stacking import Stack, TargetStack
 from crfbench.problem import Prediction
 from crfbench.registry import TASKS, ModelEntry
+from crfbench.stacking.stacked_estimator import StackedEstimator
+from crfbench.stacking.stacks import JointStack, Stack, TargetStack, label_stack, require_affordable
 
 
 @dataclass(eq=False, repr=False)
@@ -86,7 +84,7 @@ class GCRFRegressor(RegressorMixin, StackedEstimator):
         return TASKS["regression"].model("gcrf")
 
     def _unfitted(self, settings: Any, scores: np.ndarray, targets: np.ndarray, seed: int) -> Stack:
-        return TargetStack(settings.smoothing)
+        return TargetStack(fixed_smoothing=settings.smoothing)
 
 
 @dataclass(eq=False, repr=False)
