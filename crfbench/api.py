@@ -1,24 +1,19 @@
 """`crfbench.run`: the `run` command from Python."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from os import PathLike, fspath
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
-from crfbench import plugins
 from crfbench.analysis.comparison import compare
-from crfbench.data.loading import load
 from crfbench.engine.executors import Placement, open_executor
+from crfbench.engine.executors.runner import Runner
 from crfbench.engine.jobs import plan_jobs
-from crfbench.engine.plan import plan_experiment, require_metrics_and_baseline
-from crfbench.engine.runner import Runner
-from crfbench.errors import UserError, unknown
+from crfbench.engine.planning.request import Request
 from crfbench.report.frame import results_frame
-from crfbench.spec import FILE_KEYS, DataSpec, Experiment, Runtime
 from crfbench.store.folder import RecordFolder
 
 
@@ -53,57 +48,12 @@ def run(
         The other fields of the command's JSON keep their names, joined by `_` where they are nested.
         A number that a row lacks, as when its runs failed, is NaN.
     """
-    reading, runtime, design = _sorted_options(options)
-    choices, objects = _data_choices(data, reading)
-    models = _split(map(_name, _several(model)))
-    experiment = Experiment.parse(
-        design | {"data": choices, "models": models, "set": set or {}, "grid": grid or {}}
+    request = Request.parse(
+        data, options | {"model": model, "set": set, "grid": grid, "metric": metric, "baseline": baseline}
     )
     placement = Placement(jobs, scheduler, in_process=jobs is None and not scheduler)
-    studies = plan_experiment(experiment, partial(load, objects=objects))
-    metrics = _split(_several(metric or ()))
-    control = plugins.short_name(_name(baseline)) if baseline else None
-    require_metrics_and_baseline(studies, metrics, control)
-    planned = list(plan_jobs(studies, Runtime.parse(runtime)))
+    planned = list(plan_jobs(request.studies(), request.runtime))
     with TemporaryDirectory() as scratch, open_executor(placement) as executor:
-        records = Runner(RecordFolder(Path(out or Path(scratch, "runs"))), executor, force).complete(planned)
-    return results_frame(compare(records, metrics, control))
-
-
-def _sorted_options(options: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those on reading the data, those on how models compute, and those on splits and seeds."""
-    groups = (DataSpec, Runtime, Experiment)
-    known = [key for group in groups for key in group.model_fields if key not in ("source", "data", "models")]
-    if strange := [key for key in options if key not in known]:
-        raise unknown("option", strange[0], known)
-    return [{key: value for key, value in options.items() if key in group.model_fields} for group in groups]
-
-
-def _data_choices(data: Any, reading: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The options of each data set, and by option the objects in memory that stand where a file would."""
-    if data is None or not (sources := _several(data)):
-        raise UserError("Name a data set, or give a DataFrame or a PyG Data.")
-    if len(sources) > 1 and not all(isinstance(source, str | PathLike) for source in sources):
-        raise UserError("A list of data sets holds names and paths. Run each DataFrame or Data by itself.")
-    choices, objects = [reading | {"source": source} for source in sources], {}
-    for choice in choices:
-        for key in FILE_KEYS:
-            if isinstance(value := choice.get(key), str | PathLike):
-                choice[key] = fspath(value)
-            elif value is not None:
-                objects[key], choice[key] = value, "data" if key == "source" else key
-    return choices, objects
-
-
-def _several(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _split(texts: Iterable[str]) -> list[str]:
-    return [name.strip() for text in texts for name in text.split(",")]
-
-
-def _name(model: str | type) -> str:
-    if not isinstance(model, str | type):
-        raise UserError(f"A model is a name or a class, not {model!r}. Give its settings in `set`.")
-    return plugins.register_class(model).name if isinstance(model, type) else model
+        folder = RecordFolder(Path(out or Path(scratch, "runs")))
+        records = Runner(folder, executor, force).complete(planned)
+    return results_frame(compare(records, request.metrics, request.baseline))

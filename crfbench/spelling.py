@@ -1,6 +1,6 @@
-"""Settings as a user would type them."""
+"""Settings and lists of names as a user would type them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 
 def setting(value: object) -> str:
@@ -20,3 +20,10 @@ def settings(values: Mapping[str, object]) -> str:
 
 def with_settings(model: str, values: Mapping[str, object]) -> str:
     return f"{model} {settings(values)}".strip()
+
+
+def names_in(texts: str | Iterable[str] | None) -> list[str]:
+    """The distinct names in one text or several, each of which may join names with commas."""
+    joined = texts if isinstance(texts, str) else ",".join(texts or ())
+    names = (name.strip() for name in joined.split(","))
+    return list(dict.fromkeys(filter(None, names)))

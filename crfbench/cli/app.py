@@ -8,22 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from crfbench.cli import (
-    check,
-    compare,
-    data,
-    embed,
-    evaluate,
-    listing,
-    predict,
-    report,
-    run,
-    sweep,
-    timing,
-    train,
-)
+from crfbench.cli import Exit, benchmark, listing, records, saved_models
 from crfbench.cli.output import Results, say
-from crfbench.cli.status import Exit
 from crfbench.errors import FitError, UserError
 
 
@@ -83,15 +69,15 @@ def _crfbench(
     """Does a CRF help on your data, by how much, and at what cost? Try: crfbench run digits"""
 
 
-app.command()(run.run)
-app.command()(sweep.sweep)
-app.command()(train.train)
-app.command("eval")(evaluate.evaluate)
-app.command()(predict.predict)
-app.command()(embed.embed)
-app.command()(compare.compare)
-app.command()(check.check)
-app.command()(timing.timing)
-app.command()(report.report)
-app.add_typer(listing.app, name="list")
-app.add_typer(data.app, name="data")
+app.command()(benchmark.run)
+app.command()(benchmark.sweep)
+app.command()(saved_models.train)
+app.command("eval")(saved_models.evaluate)
+app.command()(saved_models.predict)
+app.command()(saved_models.embed)
+app.command()(records.compare)
+app.command()(records.check)
+app.command()(benchmark.timing)
+app.command()(records.report)
+app.add_typer(listing.list_app, name="list")
+app.add_typer(listing.data_app, name="data")

@@ -5,10 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crfbench.cli.options import Selection, Sources, assignments, listed
-from crfbench.cli.saved import SavedModel
-from crfbench.cli.stored import Stored
+from crfbench.cli.options import SavedModel, Selection, Sources, Stored, assignments
 from crfbench.errors import UserError
+from crfbench.spelling import names_in
 
 if TYPE_CHECKING:
     from crfbench.spec import DataSpec, Experiment
@@ -70,7 +69,7 @@ def _of_selection(selection: Selection) -> Iterator[Path]:
     from crfbench.spec import Experiment
 
     grid = {key: [values] for key, values in assignments("--grid", selection.grid).items()}
-    choices = {"models": listed(selection.model), "set": assignments("--set", selection.set), "grid": grid}
+    choices = {"models": names_in(selection.model), "set": assignments("--set", selection.set), "grid": grid}
     yield from _of_experiment(Experiment.parse(choices))
     yield from _of_suites(selection.config, selection.suite)
 
@@ -80,12 +79,12 @@ def _of_saved_model(saved: SavedModel) -> Iterator[Path]:
     from crfbench.store.models import read_archive
 
     yield saved.path
-    yield from _of_plugins(listed(saved.model))
+    yield from _of_plugins(names_in(saved.model))
     yield from _of_data(read_archive(saved.path).manifest.data)
 
 
 def _of_suites(config: Path | None, chosen: str | None) -> Iterator[Path]:
-    from crfbench.engine.suites import built_in_file, read_suites
+    from crfbench.engine.planning.suites import built_in_file, read_suites
 
     yield config or built_in_file()
     if config or chosen:

@@ -1,21 +1,23 @@
-"""The options that say what to run and where."""
+"""The options that several commands share, in groups."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from crfbench.cli.output import say
-from crfbench.errors import UserError
+from crfbench.errors import UserError, unknown
+from crfbench.spelling import names_in
 
 if TYPE_CHECKING:
-    from crfbench.engine.plan import Study
-    from crfbench.engine.runner import Runner
-    from crfbench.engine.suites import Suite
-    from crfbench.spec import Runtime
+    from crfbench.engine.executors.runner import Runner
+    from crfbench.engine.planning.request import Request
+    from crfbench.engine.trained import Trained
+    from crfbench.store.records import Record
 
 DEFAULT_OUT = Path("results/runs")
 
@@ -43,12 +45,6 @@ Out = Annotated[Path, Option(metavar="DIR", help="Where records are kept.")]
 Engine = Annotated[str, Option(metavar="NAME", help="For networks: native, pyg or pyg-sparse.")]
 
 
-def listed(values: Iterable[str] | None) -> list[str]:
-    """The items of an option that takes commas and may be repeated."""
-    items = (item.strip() for value in values or [] for item in value.split(","))
-    return list(dict.fromkeys(filter(None, items)))
-
-
 def assignments(option: str, values: list[str] | None) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in values or []:
@@ -60,7 +56,7 @@ def assignments(option: str, values: list[str] | None) -> dict[str, str]:
     return found
 
 
-def given(values: dict[str, Any]) -> dict[str, Any]:
+def _given(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
@@ -117,23 +113,10 @@ class Sources:
     ] = None
 
     def options(self) -> dict[str, Any]:
-        return given(asdict(self) | {"data": None})
+        return _given(asdict(self) | {"data": None})
 
     def choices(self) -> list[dict[str, Any]]:
         return [{"source": source, **self.options()} for source in dict.fromkeys(self.data or [])]
-
-
-def chosen_suite(name: str | None, config: Path | None, sources: Sources) -> "Suite | None":
-    """The suite, or None if the command names data sets instead."""
-    if name:
-        from crfbench.engine.suites import find_suite
-
-        return find_suite(name, config)
-    if config:
-        raise UserError(f"--config needs --suite NAME. See `crfbench list suites --config {config}`.")
-    if not sources.data:
-        raise UserError("Name a data set or a --suite. See `crfbench list datasets`.")
-    return None
 
 
 @dataclass(frozen=True)
@@ -151,42 +134,17 @@ class Selection:
     train_size: Annotated[float | None, Option(help="For random: a fraction, or a count per class.")] = None
     folds: Annotated[int | None, Option(metavar="N", help="For kfold and time.")] = None
     gap: Annotated[
-        int | None, Option(metavar="N", help="For time: rows left out before each test block.")
+        int | None, Option(metavar="N", help="For time: the times left out before each test block.")
     ] = None
     set: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="A setting; gcn.lr=... is for one model.")
     ] = None
     grid: Annotated[list[str] | None, Option(metavar="KEY=V1,V2", help="Every combination of these.")] = None
 
-    def studies(self, sources: Sources, tested: bool = True) -> "list[Study]":
-        """Plan the work, and say how each data set was read. `tested` refuses a split with no test rows."""
-        from crfbench.engine.plan import plan_experiment, plan_suite
-        from crfbench.spec import Experiment
-
-        plain = {key: value for key, value in given(asdict(self)).items() if key in Experiment.model_fields}
-        command = Experiment.parse(
-            plain
-            | {
-                "data": sources.choices(),
-                "models": listed(self.model),
-                "set": assignments("--set", self.set),
-                "grid": {key: listed([values]) for key, values in assignments("--grid", self.grid).items()},
-            }
-        )
-        suite = chosen_suite(self.suite, self.config, sources)
-        if suite and (options := sources.options()):
-            raise UserError(
-                f"--{min(options)} does not go with --suite. Give it with the data set, in the file."
-            )
-        studies = plan_suite(suite.parts, command) if suite else plan_experiment(command)
-        if tested and any(study.splits[0].name == "all" for study in studies):
-            raise UserError("The split 'all' leaves nothing to test on, so it is for `train` alone.")
-        for data, split in {study.data: study.splits[-1] for study in studies}.items():
-            sizes = ", ".join(f"{count:,} {part}" for part, count in split.rows.sizes.items() if count)
-            say(f"{data.name}: {data.task} task; {data.summary}; {split.name} split: {sizes}.")
-            for note in data.notes:
-                say(f"  {note}")
-        return studies
+    def options(self) -> dict[str, Any]:
+        """As the Python functions take them."""
+        grid = {key: names_in(values) for key, values in assignments("--grid", self.grid).items()}
+        return asdict(self) | {"set": assignments("--set", self.set), "grid": grid}
 
 
 @dataclass(frozen=True)
@@ -194,10 +152,11 @@ class Machine:
     threads: Annotated[int, Option(metavar="N", help="Threads of each job.")] = 1
     device: Annotated[str, Option(help="For networks: cpu, cuda, cuda:1, ...")] = "cpu"
 
-    def runtime(self, engine: str) -> "Runtime":
-        from crfbench.spec import Runtime
 
-        return Runtime.parse(asdict(self) | {"engine": engine})
+def request_of(sources: Sources, selection: Selection, machine: Machine, **others: object) -> "Request":
+    from crfbench.engine.planning.request import Request
+
+    return Request.parse(sources.data, sources.options() | selection.options() | asdict(machine) | others)
 
 
 @dataclass(frozen=True)
@@ -215,9 +174,70 @@ class Execution:
     def runner(self) -> "Iterator[Runner]":
         from crfbench.cli.progress import terminal_progress
         from crfbench.engine.executors import Placement, open_executor
-        from crfbench.engine.runner import Runner
+        from crfbench.engine.executors.runner import Runner
         from crfbench.store.folder import RecordFolder
 
         placement = Placement(self.jobs, self.scheduler, self.in_process)
         with open_executor(placement) as executor, terminal_progress() as progress:
             yield Runner(RecordFolder(self.out), executor, self.force, progress)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    path: Annotated[Path, Argument(help="A model that `train` saved.")]
+    model: Annotated[
+        list[str] | None, Option(metavar="FILE.py:CLASS", help="The plug-ins that it needs.")
+    ] = None
+
+    def open(self, sources: Sources) -> "Trained":
+        from crfbench.engine.trained import Trained
+
+        choices = sources.choices()
+        if len(choices) > 1:
+            raise UserError("Give one data set, or none for the one that the model learned from.")
+        trained = Trained.open(self.path, names_in(self.model), choices[0] if choices else sources.options())
+        whose = (
+            "other data than the model's own"
+            if trained.roles is None
+            else "the data that the model learned from"
+        )
+        say(f"{trained.data.name}: {trained.data.summary}; {whose}.")
+        for note in trained.notes:
+            say(f"  {note}")
+        return trained
+
+
+@dataclass(frozen=True)
+class Stored:
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Folders of records, or .jsonl files.")]
+    dataset: Annotated[
+        list[str] | None, Option("--dataset", "--data", metavar="A,B", help="Only these; globs work.")
+    ] = None
+    model: Annotated[list[str] | None, Option(metavar="A,B", help="Only these; globs work.")] = None
+    split: Annotated[list[str] | None, Option(metavar="A,B", help="Only these; globs work.")] = None
+    task: Annotated[list[str] | None, Option(metavar="A,B", help="Only these; globs work.")] = None
+
+    def records(self, baseline: str | None) -> "list[Record]":
+        """The records that pass the filters. The baseline passes the filter on models."""
+        from crfbench.store.folder import read_records
+
+        records = read_records(self.paths)
+        if not records:
+            raise UserError(f"There are no records in {', '.join(map(str, self.paths))}.")
+        for field in ("dataset", "task", "split", "model"):
+            if typed := getattr(self, field):
+                present = list(dict.fromkeys(getattr(record, field) for record in records))
+                kept = _matching(field, typed, present) | ({baseline} if field == "model" else set())
+                records = [record for record in records if getattr(record, field) in kept]
+        return records
+
+
+def _matching(field: str, typed: list[str], present: list[str]) -> set[str]:
+    found = {name for name in typed if name in present}  # whole, since a generator's name holds commas
+    for pattern in names_in([name for name in typed if name not in present]):
+        if not (matches := {name for name in present if fnmatchcase(name, pattern)}):
+            raise unknown(field, pattern, present)
+        found |= matches
+    if not found:
+        raise UserError(f"--{field} names nothing. Choose from: {', '.join(present)}.")
+    return found

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 import typer
 from typer import Option
 
-from crfbench.cli.status import Exit
+from crfbench.cli import Exit
 from crfbench.errors import UserError
 from crfbench.files import require_writable_file, write_atomically
 from crfbench.report.document import Document, printable
 
 if TYPE_CHECKING:
+    from crfbench.problem import Dataset, Split
     from crfbench.store.records import Record
 
 Format = Literal["table", "markdown", "latex", "csv", "json"]
@@ -77,6 +78,18 @@ class Output(Results):
         self.show(results_document(compare(records, metrics, baseline)))
         if any(record.error for record in records):
             raise typer.Exit(Exit.UNMEASURED)
+
+
+def describe(data: "Dataset", split: "Split") -> None:
+    """Say how a data set was read and divided."""
+    sizes = ", ".join(f"{count:,} {part}" for part, count in split.rows.sizes.items() if count)
+    say(f"{data.name}: {data.task} task; {data.summary}; {split.name} split: {sizes}.")
+    say_notes(data.notes)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"  {note}")
 
 
 def say(message: str) -> None:

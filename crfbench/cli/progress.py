@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from crfbench.cli.output import say
-from crfbench.engine.runner import Progress
+from crfbench.engine.executors.runner import Progress
 from crfbench.report.document import printable
 from crfbench.store.records import Record
 

@@ -9,11 +9,10 @@ from threadpoolctl import threadpool_limits
 from crfbench import plugins
 from crfbench.engine.jobs import Job
 from crfbench.engine.references import plugin_names
-from crfbench.engine.soundness import require_sound
 from crfbench.errors import FitError, UserError
 from crfbench.metrics import Scores
 from crfbench.metrics.blocks import Blocks, blocks_of
-from crfbench.problem import Dataset, Dependence, KeptScores, Model, Table, Training
+from crfbench.problem import Dataset, Dependence, Graph, KeptScores, Model, Prediction, Table, Training
 from crfbench.registry import model_entry
 from crfbench.spec import Runtime
 from crfbench.stopwatch import timed
@@ -23,6 +22,8 @@ from crfbench.tasks import task_of
 _CURVE_POINTS = 50
 _REASON_LENGTH = 400
 _SHIFT_DIGITS = 4
+_ROUNDING = 1e-6
+_ROUNDING_OF_A_SUM = 1e-3
 
 
 def execute(job: Job) -> list[Record]:
@@ -36,7 +37,7 @@ def execute(job: Job) -> list[Record]:
     return records
 
 
-def fit_each(job: Job, kept: KeptScores | None = None) -> Iterator[tuple[Any, Record]]:
+def fit_each(job: Job, kept: KeptScores | None = None) -> Iterator[tuple[Model | None, Record]]:
     """Each fitted model with its record. One that raises is None with a failed record, and the others go on."""
     rows = job.split.rows
     visible = job.data.revealing(rows.visible)
@@ -46,6 +47,7 @@ def fit_each(job: Job, kept: KeptScores | None = None) -> Iterator[tuple[Any, Re
         training = Training(
             visible, rows.train, rows.validation, run.seed, runtime, shared, job.split.dependence, kept
         )
+        outcome: tuple[Model | None, Record]
         try:
             outcome = _fit_and_score(job, run, training)
         except (Exception, SystemExit) as error:
@@ -53,12 +55,13 @@ def fit_each(job: Job, kept: KeptScores | None = None) -> Iterator[tuple[Any, Re
         yield outcome
 
 
-def _fit_and_score(job: Job, run: Run, training: Training) -> tuple[Any, Record]:
+def _fit_and_score(job: Job, run: Run, training: Training) -> tuple[Model, Record]:
     for plugin in job.plugins:
         if plugin.name in plugin_names(run.model, run.params):
             plugins.install(plugin)
     model: Model = model_entry(run.task, run.model).build(run.params)
-    rows, seconds = job.split.rows, dict[str, float]()
+    rows = job.split.rows
+    seconds: dict[str, float] = {}
     with threadpool_limits(run.threads):  # after the model's imports, so that it reaches their libraries
         with timed(seconds, "fit"):
             fit = model.fit(training)
@@ -75,10 +78,11 @@ def _fit_and_score(job: Job, run: Run, training: Training) -> tuple[Any, Record]
 
 def scored(model: Model, data: Dataset, rows: np.ndarray, dependence: Dependence) -> dict[str, Any]:
     """A record's fields for the predictions at `rows`, made with no label in sight."""
-    inputs, seconds = data.revealing(rows[:0]), dict[str, float]()
+    inputs = data.revealing(rows[:0])
+    seconds: dict[str, float] = {}
     with timed(seconds, "predict"):
         prediction = model.predict(inputs, rows)
-    require_sound(prediction, data, len(rows))
+    _require_valid(prediction, data, len(rows))
     blocks = blocks_of(rows, dependence, data.features.shape[0])
     scores = task_of(data).score(data, rows, prediction, blocks)
     return {
@@ -116,3 +120,40 @@ def _rounded(values: dict[str, float]) -> dict[str, float]:
 def _thinned(series: list[float]) -> list[float]:
     kept = np.linspace(0, len(series) - 1, min(len(series), _CURVE_POINTS)).round().astype(int)
     return [_significant(series[index]) for index in kept]
+
+
+def _require_valid(prediction: Prediction, data: Dataset, rows: int) -> None:
+    """Refuse a prediction that broadcasting or clipping would let through to a score."""
+    outputs = len(data.classes) if isinstance(data, Graph) else len(data.target_names)
+    parts = {
+        "predictions": prediction.values,
+        "standard deviations": prediction.std,
+        "probabilities of nulls": prediction.null_probability,
+    }
+    for name, values in parts.items():
+        if values is not None and values.shape != (rows, outputs):
+            raise FitError(f"The {name} have shape {values.shape}, where {(rows, outputs)} is needed.")
+        if values is not None and not np.isfinite(values).all():
+            raise FitError(f"Some {name} are not finite.")
+    if prediction.std is not None and prediction.std.min() < 0:
+        raise FitError("Some standard deviations are negative.")
+    if prediction.null_probability is not None:
+        _require_probabilities(prediction.null_probability)
+    if data.task in ("node", "multilabel"):
+        _require_probabilities(prediction.values)
+    if data.task == "node":
+        _require_unit_sums(prediction.values)
+
+
+def _require_probabilities(values: np.ndarray) -> None:
+    if values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING:
+        raise FitError(
+            f"The probabilities run from {values.min():.7g} to {values.max():.7g}. They must lie between 0 and 1."
+        )
+
+
+def _require_unit_sums(probabilities: np.ndarray) -> None:
+    sums = probabilities.sum(axis=1)
+    worst = sums[np.abs(sums - 1).argmax()]
+    if abs(worst - 1) > _ROUNDING_OF_A_SUM:
+        raise FitError(f"The probabilities of a node's classes sum to {worst:.4g}. They must sum to 1.")

@@ -19,7 +19,7 @@ from crfbench.store.scores import ScoreCache
 from crfbench.tasks import task_of
 
 if TYPE_CHECKING:
-    from crfbench.engine.plan import Study
+    from crfbench.engine.planning.studies import Study
 
 LIBRARIES_BYTES = 400_000_000
 """What a process holds before it is given a job."""

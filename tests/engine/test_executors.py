@@ -15,9 +15,9 @@ import pytest
 from distributed import LocalCluster
 
 from crfbench.engine.executors import Placement, open_executor
+from crfbench.engine.executors.runner import Progress, Runner
 from crfbench.engine.jobs import plan_jobs
-from crfbench.engine.plan import plan_experiment
-from crfbench.engine.runner import Progress, Runner
+from crfbench.engine.planning.studies import plan_experiment
 from crfbench.errors import UserError
 from crfbench.spec import Experiment, Runtime
 from crfbench.store.folder import RecordFolder, read_records

@@ -10,9 +10,9 @@ import torch
 
 from crfbench.engine import provenance
 from crfbench.engine.executors import cluster, processes
+from crfbench.engine.executors.processes import Worker, WorkerDied
 from crfbench.engine.jobs import plan_jobs
-from crfbench.engine.plan import plan_experiment
-from crfbench.engine.worker import Worker, WorkerDied
+from crfbench.engine.planning.studies import plan_experiment
 from crfbench.spec import Experiment, Runtime
 
 CARDS = "CUDA_VISIBLE_DEVICES"

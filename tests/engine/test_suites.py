@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from crfbench.engine.suites import read_suites
+from crfbench.engine.planning.suites import read_suites
 
 SUITES = """\
 defaults:

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from crfbench.engine.executors import InProcess
-from crfbench.engine.plan import plan_experiment
-from crfbench.engine.runner import Runner
-from crfbench.engine.search import Budget
-from crfbench.engine.sweep import Sweep
+from crfbench.engine.executors.runner import Runner
+from crfbench.engine.planning.studies import plan_experiment
+from crfbench.engine.tuning import Budget, Sweep
 from crfbench.spec import Experiment, Runtime
 from crfbench.store.folder import RecordFolder
 

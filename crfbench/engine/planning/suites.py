@@ -11,14 +11,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from crfbench.data.named.catalog import CATALOG, anchored, existing_file, files_of
+from crfbench.engine.planning.variants import (
+    SPLIT_KEYS,
+    Part,
+    check_models,
+    layered_split,
+    require_known_keys,
+)
+from crfbench.engine.planning.yaml_tree import Route, Tree, read_yaml
 from crfbench.engine.references import references_in, with_plugins_in
-from crfbench.engine.split_layers import SPLIT_KEYS, layered_split
-from crfbench.engine.variants import Part, check_models, require_known_keys
-from crfbench.engine.yaml_tree import Route, Tree, read_yaml
 from crfbench.errors import UserError, unknown
 from crfbench.spec import DataChoice, Experiment, ModelChoice, Spec, explain
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 
 
 class _Suite(Experiment):

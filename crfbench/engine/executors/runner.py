@@ -12,7 +12,7 @@ from crfbench.store.scores import ScoreCache
 
 
 class Progress:
-    """Hears how the work goes. This one keeps it to itself."""
+    """Is told of each run that is expected and finished. This base class shows nothing."""
 
     def expect(self, runs: int) -> None: ...
 
@@ -33,7 +33,7 @@ class Runner:
     def complete(self, jobs: Iterable[Job]) -> list[Record]:
         """One record for each distinct run, in the order of the jobs. Each is stored as soon as it exists."""
         jobs = list(jobs)
-        records, missing = self.sort_out(jobs)
+        records, missing = self.stored_and_missing(jobs)
         if missing:
             require_writable_folder(self.folder.path, "Choose another --out.")
             self.progress.expect(sum(len(job.runs) for job in missing))
@@ -56,17 +56,24 @@ class Runner:
                     again += job.one_by_one()
             jobs = again
 
-    def sort_out(self, jobs: Sequence[Job]) -> tuple[dict[str, Record], list[Job]]:
+    def stored_and_missing(self, jobs: Sequence[Job]) -> tuple[dict[str, Record], list[Job]]:
         """The stored records by key, and the jobs cut down to the runs that have none."""
         stored: dict[str, Record] = {}
         seen: set[str] = set()
         missing = []
         for job in jobs:
-            fresh = {run.key: run for run in job.runs if run.key not in seen}
-            seen.update(fresh)
-            stored.update({key: record for key, run in fresh.items() if (record := self._reusable(run))})
-            if runs := tuple(run for key, run in fresh.items() if key not in stored):
-                missing.append(replace(job, runs=runs))
+            to_run = []
+            for run in job.runs:
+                if run.key in seen:
+                    continue
+                seen.add(run.key)
+                record = self._reusable(run)
+                if record is None:
+                    to_run.append(run)
+                else:
+                    stored[run.key] = record
+            if to_run:
+                missing.append(replace(job, runs=tuple(to_run)))
         return stored, missing
 
     def _reusable(self, run: Run) -> Record | None:

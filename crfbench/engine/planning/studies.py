@@ -1,17 +1,22 @@
 """From experiments to studies: every name resolved, data set read and split drawn, before any training."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain
 from time import perf_counter
+from typing import Any
 
-from crfbench.analysis.comparison import require_metrics
 from crfbench.data.loading import load
-from crfbench.engine.controls import with_matching_stacks
+from crfbench.engine.planning.variants import (
+    SPLIT_KEYS,
+    Part,
+    Variants,
+    check_models,
+    layered_split,
+    require_known_keys,
+    variants_of,
+)
 from crfbench.engine.references import with_plugins_loaded
-from crfbench.engine.split_layers import SPLIT_KEYS, layered_split
-from crfbench.engine.variants import Part, Variants, check_models, require_known_keys, variants_of
 from crfbench.errors import UserError, unknown
 from crfbench.plugins import Plugin
 from crfbench.problem import Dataset, Split
@@ -38,44 +43,45 @@ def plan_suite(
     parts: Sequence[Part], command: Experiment, reader: Callable[[DataSpec], Dataset] = load
 ) -> list[Study]:
     """The command's data sets and models narrow the suite, and its other choices replace the suite's."""
-    load_once = cache(partial(_timed, reader))
+    read_once = cache(partial(_timed_read, reader))
     plugins: dict[str, Plugin] = {}
     command = with_plugins_loaded(command, plugins)
-    studies: list[Study] = []
+    studies = []
     for part in parts:
         with part.locating():
             experiment = with_plugins_loaded(part.experiment, plugins)
-            loaded = [
-                (choice, *load_once(choice.spec)) for choice in experiment.data if _is_wanted(choice, command)
-            ]
-            entries = [check_models(experiment, choice, data.task, data.name) for choice, data, _ in loaded]
-            if len(loaded) == len(experiment.data):
-                require_known_keys(experiment, list(chain(*entries)))
-        for choice, data, seconds in loaded:
-            models = [
-                variants
-                for variants in variants_of(experiment, choice, data.task, data.name, command)
-                if not command.models or any(variants.entry.name == model.name for model in command.models)
-            ]
-            splits = _splits(data, experiment, choice, command)
-            studies.append(Study(data, seconds, splits, list(with_matching_stacks(models))))
+            choices = [choice for choice in experiment.data if _is_wanted(choice, command)]
+            datasets = [read_once(choice.spec)[0] for choice in choices]
+            _check_models(experiment, choices, datasets)
+        for choice in choices:
+            data, seconds = read_once(choice.spec)
+            models = _models(data, experiment, choice, command)
+            studies.append(Study(data, seconds, _splits(data, experiment, choice, command), models))
     _require_matches(command, parts, studies)
     return [study for study in studies if study.models]
 
 
-def require_metrics_and_baseline(
-    studies: Sequence[Study], metrics: Sequence[str], baseline: str | None
-) -> None:
-    """A mistyped name would spoil the table, so it is refused before the work and not after."""
-    require_metrics(metrics, {study.data.task for study in studies})
-    models = dict.fromkeys(variants.entry.name for study in studies for variants in study.models)
-    if baseline and baseline not in models:
-        raise unknown("baseline", baseline, models)
-
-
-def _timed(reader: Callable[[DataSpec], Dataset], spec: DataSpec) -> tuple[Dataset, float]:
+def _timed_read(reader: Callable[[DataSpec], Dataset], spec: DataSpec) -> tuple[Dataset, float]:
     start = perf_counter()
-    return reader(spec), perf_counter() - start
+    data = reader(spec)
+    return data, perf_counter() - start
+
+
+def _check_models(experiment: Experiment, choices: Sequence[DataChoice], datasets: Sequence[Dataset]) -> None:
+    entries = []
+    for choice, data in zip(choices, datasets, strict=True):
+        entries += check_models(experiment, choice, data.task, data.name)
+    # A setting may be meant for a model on a data set that the command has left out.
+    if len(choices) == len(experiment.data):
+        require_known_keys(experiment, entries)
+
+
+def _models(data: Dataset, experiment: Experiment, choice: DataChoice, command: Experiment) -> list[Variants]:
+    models = list(variants_of(experiment, choice, data.task, data.name, command))
+    if command.models:
+        wanted = {model.name for model in command.models}
+        models = [variants for variants in models if variants.entry.name in wanted]
+    return list(with_matching_controls(models))
 
 
 def _is_wanted(choice: DataChoice, command: Experiment) -> bool:
@@ -102,3 +108,21 @@ def _require_matches(command: Experiment, parts: Sequence[Part], studies: Sequen
         if all(entry.name != model.name for entry in entries):
             raise UserError(f"The suite runs no model named '{model.name}'.")
     require_known_keys(command, entries)
+
+
+def with_matching_controls(models: Sequence[Variants]) -> Iterator[Variants]:
+    """A control takes the defaults that it must share with the models that it controls, once for each kind.
+
+    So no CRF is credited with the gain of its base predictors. What the user set for the control holds all the same.
+    """
+    for variants in models:
+        controlled = [other.entry for other in models if other.entry.control == variants.entry.name]
+        chosen_by_user = variants.fixed.keys() | variants.grid.keys()
+        kinds: list[dict[str, Any]] = []
+        for entry in controlled:
+            open_keys = set(entry.shared_with_control) - chosen_by_user
+            kind = {key: value for key, value in entry.defaults.items() if key in open_keys}
+            if kind not in kinds:
+                kinds.append(kind)
+        for kind in kinds or [{}]:
+            yield replace(variants, fixed=kind | variants.fixed)

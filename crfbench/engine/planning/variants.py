@@ -1,8 +1,8 @@
-"""Which models an experiment runs, and with which settings. Needs no data."""
+"""Which models an experiment runs, with which settings and on which kind of split. Needs no data."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,9 @@ from crfbench.errors import UserError, unknown
 from crfbench.limits import MAX_GRID
 from crfbench.plugins import short_name
 from crfbench.registry import TASKS, ModelEntry, model_entry
-from crfbench.spec import DataChoice, Experiment, ModelChoice, ModelSpec, Overrides, TaskName
+from crfbench.spec import DataChoice, Experiment, ModelChoice, ModelSpec, Overrides, SplitSpec, TaskName
+
+SPLIT_KEYS = set(SplitSpec.model_fields)
 
 
 @dataclass(frozen=True)
@@ -105,3 +107,12 @@ def require_known_keys(overrides: Overrides, entries: Sequence[ModelEntry]) -> N
         known = dict.fromkeys(name for entry in owners.values() for name in entry.settings.model_fields)
         kind = f"{next(iter(owners))} setting" if len(owners) == 1 else "setting"
         raise UserError(str(unknown(kind, setting, known)), about=key)
+
+
+def layered_split(layers: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Later keys replace earlier ones, and a change of split leaves the earlier split's options behind."""
+    options: dict[str, Any] = {}
+    for layer in layers:
+        is_same = layer.get("split", options.get("split")) == options.get("split")
+        options = options | layer if is_same else layer
+    return options

@@ -1,7 +1,7 @@
 """Time and memory of each model, measured fairly.
 
-Each contender lives in a process of its own, so that its peak memory is its own. After a warm-up the
-contenders take turns, one at a time, so that a drift in the machine's speed falls on all alike.
+Each model lives in a process of its own, so that its peak memory is its own. After a warm-up the
+models take turns, one at a time, so that a drift in the machine's speed falls on all alike.
 """
 
 import threading
@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 
 import psutil
 
+from crfbench.engine.executors.processes import Worker, WorkerDied
+from crfbench.engine.executors.runner import Progress
 from crfbench.engine.jobs import LIBRARIES_BYTES, Job, plan_jobs
-from crfbench.engine.plan import Study
-from crfbench.engine.runner import Progress
-from crfbench.engine.worker import Worker, WorkerDied
+from crfbench.engine.planning.studies import Study
 from crfbench.limits import memory_available
 from crfbench.spec import Runtime
 from crfbench.store.records import Record
@@ -45,16 +45,18 @@ def measure(study: Study, runtimes: Sequence[Runtime], repeats: int, progress: P
     for measurement in measurements:
         measurement.job.require_room("Timing")
     progress.expect(len(measurements) * repeats)
-    for heat in _heats(measurements):
+    for batch in _batches(measurements):
         with ExitStack() as stack:
             workers = [
-                stack.enter_context(closing(Worker("crfbench.engine.timing:fit_once", runtimes[0].threads)))
-                for _ in heat
+                stack.enter_context(
+                    closing(Worker("crfbench.engine.executors.timing:fit_once", runtimes[0].threads))
+                )
+                for _ in batch
             ]
-            for measurement, worker in zip(heat, workers, strict=True):
+            for measurement, worker in zip(batch, workers, strict=True):
                 _call(worker, _warm_up(measurement.job))
             for _ in range(repeats):
-                for measurement, worker in zip(heat, workers, strict=True):
+                for measurement, worker in zip(batch, workers, strict=True):
                     with _watching_memory(worker, measurement):
                         record, gpu_bytes = _call(worker, measurement.job)
                     measurement.records.append(record)
@@ -76,16 +78,16 @@ def fit_once(job: Job) -> tuple[Record, int | None]:
     return record, take_peak_bytes(record.device)
 
 
-def _heats(measurements: list[Measurement]) -> Iterator[list[Measurement]]:
-    """As many contenders at a time as half of the free memory holds."""
-    heat: list[Measurement] = []
+def _batches(measurements: list[Measurement]) -> Iterator[list[Measurement]]:
+    """As many models at a time as half of the free memory holds."""
+    batch: list[Measurement] = []
     room = memory_available() / 2
     for measurement in measurements:
-        heat.append(measurement)
-        if len(heat) > 1 and sum(LIBRARIES_BYTES + each.job.memory_needed() for each in heat) > room:
-            yield heat[:-1]
-            heat = [measurement]
-    yield heat
+        batch.append(measurement)
+        if len(batch) > 1 and sum(LIBRARIES_BYTES + each.job.memory_needed() for each in batch) > room:
+            yield batch[:-1]
+            batch = [measurement]
+    yield batch
 
 
 def _warm_up(job: Job) -> Job:
