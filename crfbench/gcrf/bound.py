@@ -163,9 +163,8 @@ class Posterior:
             expected += np.vdot(batch.weighted(self.curvature), self.xi**2 - self.mean**2 - self.variance) / 2
 
         squared_distance = np.vdot(batch.weighted(self.shift), self.dual)
-        dimensions = batch.graph_weight.sum() * batch.known.shape[2]
-        trace = np.vdot(field.precision, self.covariance.total) - dimensions
-        log_ratio = self.covariance.log_determinants.sum() - batch.graph_weight @ field.log_determinants
+        trace = np.vdot(field.precision, self.covariance.total) - batch.cell_weight
+        log_ratio = self.covariance.log_determinants.sum() - batch.graph_weight.dot(field.log_determinants)
         kl_divergence = (squared_distance + trace + log_ratio) / 2
         return field.score_posterior(expected - kl_divergence, self.shift, self.covariance.total)
 

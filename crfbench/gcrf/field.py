@@ -69,6 +69,11 @@ class Batch:
         return self.sample_weight.sum(axis=1)
 
     @cached_property
+    def cell_weight(self) -> float:
+        """The number of cells, known or not, each counted with its instance's weight."""
+        return self.graph_weight.sum() * self.known.shape[2]
+
+    @cached_property
     def is_weighted(self) -> bool:
         """Whether any instance has a weight other than 1."""
         return bool((self.sample_weight != 1).any())

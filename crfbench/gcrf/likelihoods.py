@@ -44,9 +44,9 @@ def gaussian_likelihood(field: Field) -> Score:
     """log N(y_o; μ_o, Σ_oo) = ½·(log|Q| − log|Q_uu| − (m − μ)ᵀQ(m − μ) − |o|·log 2π), as in `_condition`."""
     batch = field.batch
     shift, covariance, unknown_log_determinants = _condition(field)
-    log_determinant = batch.graph_weight @ (field.log_determinants - unknown_log_determinants)
+    log_determinant = batch.graph_weight.dot(field.log_determinants - unknown_log_determinants)
     squared_distance = np.vdot(shift @ field.precision, batch.weighted(shift))
-    known_weight = batch.graph_weight @ batch.known[:, 0].sum(axis=1)
+    known_weight = batch.weighted(batch.known).sum()
     value = (log_determinant - squared_distance - known_weight * np.log(2 * np.pi)) / 2
     return field.score_posterior(value, shift, batch.graph_weight[:, None, None] * covariance)
 

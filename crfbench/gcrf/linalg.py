@@ -52,7 +52,7 @@ def invert(
     method(np.ascontiguousarray(matrices), added, counts, diagonals, pivots, total)
     if not pivots.min() > 0:
         raise FitError(SINGULAR)
-    log_determinants = (counts[:, None] @ np.log(pivots)).sum(axis=(1, 2))
+    log_determinants = np.einsum("gn,gni->g", counts, np.log(pivots))
     return Inverses(diagonals, total, log_determinants)
 
 

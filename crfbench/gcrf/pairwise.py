@@ -165,8 +165,8 @@ def _fill_grid(grid: np.ndarray, variance_i: float, covariance: float, variance_
     for a, u in enumerate(u_nodes):
         exp_i = _clipped_exp(std_i * u)
         exp_shared = _clipped_exp(loading * u)
-        for b, v in enumerate(v_nodes):
-            if u**2 + v**2 <= (QUADRATURE_RADIUS + GAUSSIAN_STEP / 2) ** 2:
+        for b in range(len(v_nodes)):
+            if u**2 + v_nodes[b] ** 2 <= (QUADRATURE_RADIUS + GAUSSIAN_STEP / 2) ** 2:
                 grid[MASS, nodes] = u_masses[a] * v_masses[b]
                 grid[EXP_I, nodes] = exp_i
                 grid[EXP_J, nodes] = exp_conditional[b] * exp_shared

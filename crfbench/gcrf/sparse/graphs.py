@@ -15,7 +15,7 @@ HUB_FACTOR = 10
 BANDED_SLACK = 10
 """If the banded order costs under this many budgets, the fill is small enough for minimum degree to be quick."""
 
-FIRST_TRIAL_NODES = 3000
+FIRST_TRIAL_NODES = 1000
 TRIAL_GROWTH = 1.3
 """The size of the first subgraph on which minimum degree is tried, and the ratio of each to the one before."""
 
@@ -49,32 +49,37 @@ class SparseGraphs:
 def _elimination_order(graph: sparse.csr_array) -> np.ndarray:
     """The nodes of a symmetric `graph` by minimum degree, or in banded order if its factor fills in anyway."""
     nodes = graph.shape[0]
-    budget = STEPS_PER_ENTRY * (graph.nnz + nodes)
     is_hub = np.diff(graph.indptr) > HUB_FACTOR * np.sqrt(nodes)
     if is_hub.all():
         return np.arange(nodes)
     others = np.flatnonzero(~is_hub)
     rest = _subgraph(graph, others)
     banded = reverse_cuthill_mckee(rest, symmetric_mode=True)
-    order = banded if _fills_in(rest, banded, budget) else _minimum_degree_order(rest)
+    order = banded if _fills_in(rest, banded, _budget(graph)) else _minimum_degree_order(rest)
     return np.concatenate([others[order], np.flatnonzero(is_hub)])
 
 
 def _fills_in(graph: sparse.csr_array, banded: np.ndarray, budget: float) -> bool:
-    """Whether a part of `graph` already takes more than `budget` steps to factorise.
+    """Whether a part of `graph` already shows that its factorisation will exceed the `budget` of steps.
 
     Minimum degree is slow on a graph that fills in, such as a large random one. So it is first tried on
     growing neighbourhoods of one node, which are the tails of the `banded` (reversed breadth-first) order.
+    A part settles the question if it exceeds its own budget and takes half of the whole graph's.
     """
     if _is_affordable(graph, banded, BANDED_SLACK * budget):
         return False
     size = FIRST_TRIAL_NODES
     while size < len(banded):
         part = _subgraph(graph, banded[-size:])
-        if not _is_affordable(part, _minimum_degree_order(part), budget):
+        if not _is_affordable(part, _minimum_degree_order(part), max(_budget(part), budget / 2)):
             return True
         size = int(TRIAL_GROWTH * size)
     return False
+
+
+def _budget(graph: sparse.csr_array) -> float:
+    """The most steps that the factorisation of a Q on this graph may take."""
+    return STEPS_PER_ENTRY * (graph.nnz + graph.shape[0])
 
 
 def _is_affordable(graph: sparse.csr_array, order: np.ndarray, budget: float) -> bool:
