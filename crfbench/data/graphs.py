@@ -11,7 +11,7 @@ from crfbench.problem import UNLABELLED, Graph, Matrix, Partition, dense
 from crfbench.schema import Schema
 
 _SPARSE_BELOW = 0.5
-_VALIDATES_ONE_IN = 5
+_VALIDATE_ONE_IN = 5
 _VALUES_AT_ONCE = 2**18
 
 
@@ -45,11 +45,13 @@ def make_graph(
     require_within(MAX_NODES, len(labels), "nodes", name, "Use a part of the graph.")
     require_within(MAX_EDGES, edges.shape[1], "edges", name, "Use a part of the graph.")
     featureless = not features.shape[1]
-    features = _standard_features(name, features, allow_missing=schema is not None)
+    features = _as_float32_features(name, features, allow_missing=schema is not None)
     if schema is None:
-        labels, classes = _encode(name, labels)
+        labels, classes = _encode_labels(name, labels)
         schema = Schema(task="node", width=features.shape[1], targets=("label",), classes=classes)
-    adjacency, notes = undirected(name, edges, weights, len(labels))
+    adjacency, notes = make_adjacency(name, edges, weights, len(labels))
+    if featureless:
+        notes = (*notes, "There are no features, so each node gets one of its own.")
     return Graph(
         name,
         features,
@@ -57,23 +59,24 @@ def make_graph(
         labels.astype(np.int64),
         schema.classes,
         tuple(_partition(name, parts, labels) for parts in given),
-        (*notes, *["There are no features, so each node gets one of its own."] * featureless),
+        notes,
         schema=schema,
         featureless=featureless,
     )
 
 
-def validating(parts: Sequence[np.ndarray]) -> tuple[Sequence[np.ndarray], list[str]]:
+def with_validation_nodes(parts: Sequence[np.ndarray]) -> tuple[Sequence[np.ndarray], list[str]]:
     """A split with validation nodes, which are taken from training if it has none, and a note if so."""
     train, validation, test = parts
     if len(validation) or len(train) < 2:
         return parts, []
-    held = np.random.default_rng(0).choice(train, max(1, len(train) // _VALIDATES_ONE_IN), replace=False)
-    note = f"The split has no validation nodes, so {len(held):,} of its training nodes serve as those."
-    return (np.setdiff1d(train, held), held, test), [note]
+    count = max(1, len(train) // _VALIDATE_ONE_IN)
+    validation = np.random.default_rng(0).choice(train, count, replace=False)
+    note = f"The split has no validation nodes, so {count:,} of its training nodes serve as those."
+    return (np.setdiff1d(train, validation), validation, test), [note]
 
 
-def _standard_features(name: str, features: Matrix, allow_missing: bool) -> Matrix:
+def _as_float32_features(name: str, features: Matrix, allow_missing: bool) -> Matrix:
     """Float32, and sparse exactly when most entries are 0, however the file stored them."""
     nodes, columns = features.shape
     if columns == 0:
@@ -81,13 +84,14 @@ def _standard_features(name: str, features: Matrix, allow_missing: bool) -> Matr
     with np.errstate(over="ignore"):
         features = features.astype(np.float32, copy=False)
     values = features if isinstance(features, np.ndarray) else features.data
-    slabs = np.array_split(values, min(nodes, values.size // _VALUES_AT_ONCE) + 1)
-    if bad := sum(
-        np.count_nonzero(np.isinf(slab) if allow_missing else ~np.isfinite(slab)) for slab in slabs
-    ):
+    invalid = nonzero = 0
+    for chunk in np.array_split(values, min(nodes, values.size // _VALUES_AT_ONCE) + 1):
+        invalid += int(np.count_nonzero(np.isinf(chunk) if allow_missing else ~np.isfinite(chunk)))
+        nonzero += int(np.count_nonzero(chunk != 0))
+    if invalid:
         kinds = "beyond float32" if allow_missing else "NaN, infinite or beyond float32"
-        raise UserError(f"{name} has {bad:,} feature values that are {kinds}.")
-    if sum(np.count_nonzero(slab != 0) for slab in slabs) >= _SPARSE_BELOW * nodes * columns:
+        raise UserError(f"{name} has {invalid:,} feature values that are {kinds}.")
+    if nonzero >= _SPARSE_BELOW * nodes * columns:
         return np.ascontiguousarray(dense(features))
     compact = sparse.csr_array(features)
     compact.sum_duplicates()
@@ -95,7 +99,8 @@ def _standard_features(name: str, features: Matrix, allow_missing: bool) -> Matr
     return compact
 
 
-def _encode(name: str, labels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+def _encode_labels(name: str, labels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each node's position among the sorted classes, and the names of those."""
     if labels.dtype.kind in "US":
         labels = labels.astype(str)
         known = labels != ""
@@ -110,18 +115,19 @@ def _encode(name: str, labels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]
     return codes, tuple(map(str, classes))
 
 
-def undirected(
+def make_adjacency(
     name: str, edges: np.ndarray, weights: np.ndarray | None, nodes: int
 ) -> tuple[sparse.csr_array, tuple[str, ...]]:
-    """Merge the listings of each pair of nodes into one edge with the largest of their weights."""
+    """A symmetric matrix with no self-loops, and notes. An edge listed several times keeps its largest weight."""
     if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
         outside = edges[(edges < 0) | (edges >= nodes)]
         raise UserError(f"An edge of {name} names node {outside[0]}, but the nodes are 0 to {nodes - 1}.")
     kept = edges[0] != edges[1]
     if weights is not None:
-        weights = _standard_weights(name, weights)
+        weights = _as_float32_weights(name, weights)
         kept &= weights > 0
-    upper, listed = _upper_triangle(edges, weights, kept, nodes), np.count_nonzero(kept)
+    upper = _upper_triangle(edges, weights, kept, nodes)
+    listed = np.count_nonzero(kept)
     counts = {
         "repeated or reversed edges merged": listed - upper.nnz,
         "self-loops or edges of weight 0 dropped": len(kept) - listed,
@@ -129,18 +135,21 @@ def undirected(
     return upper + upper.T, tuple(f"{count:,} {what}." for what, count in counts.items() if count)
 
 
-def _standard_weights(name: str, weights: np.ndarray) -> np.ndarray:
+def _as_float32_weights(name: str, weights: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         weights = weights.astype(np.float32)
-    if (bad := weights[~np.isfinite(weights) | (weights < 0)]).size:
-        raise UserError(f"An edge of {name} has the weight {bad[0]}. A weight is finite and not negative.")
+    invalid = weights[~np.isfinite(weights) | (weights < 0)]
+    if invalid.size:
+        raise UserError(
+            f"An edge of {name} has the weight {invalid[0]}. A weight is finite and not negative."
+        )
     return weights
 
 
 def _upper_triangle(
     edges: np.ndarray, weights: np.ndarray | None, kept: np.ndarray, nodes: int
 ) -> sparse.csr_array:
-    """Each pair is one number, with its lower node in the high half, so that one sort puts it in its row."""
+    """Each edge is packed into 64 bits, with its lower node in the high half, so that one sort gives CSR order."""
     pairs = np.minimum(*edges)[kept].astype(np.int64)
     pairs <<= 32
     pairs |= np.maximum(*edges)[kept].astype(np.int32, copy=False)

@@ -1,32 +1,46 @@
-"""Where the rows come from: the files that a description names, or objects in their place."""
+"""Where the rows come from: the files that a `DataSpec` names, or objects in their place."""
 
 import codecs
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
-from crfbench.data.formats.arff import read_arff
 from crfbench.data.named.catalog import CATALOG, existing_file
-from crfbench.data.relation import Relation, select
+from crfbench.data.relation import Relation
 from crfbench.errors import UserError
 from crfbench.limits import MAX_COLUMNS, require_within
 from crfbench.schema import Schema
 from crfbench.spec import FILE_KEYS, DataSpec
 
 if TYPE_CHECKING:
-    from crfbench.data.formats.sheet import Sheet
+    from crfbench.data.formats.sheet import ReadOptions, Sheet
 
-_FORMS = {".arff": "arff", ".xlsx": "workbook", ".xlsm": "workbook", ".parquet": "parquet", ".pq": "parquet"}
-_OTHER_FORMATS = (".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".npz", ".pkl", ".pt", ".mat", ".xml")
+FileFormat = Literal["text", "arff", "workbook", "parquet", "frame"]
+
+_FORMATS: dict[str, FileFormat] = {
+    ".arff": "arff",
+    ".xlsx": "workbook",
+    ".xlsm": "workbook",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+_UNSUPPORTED = (".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".npz", ".pkl", ".pt", ".mat", ".xml")
 
 
 @dataclass(frozen=True)
-class Sources:
-    """Each method takes the key of `spec` that names the file: source, edges, test or structure."""
+class DataSources:
+    """The files of one data set. A method's `key` says which: source, edges, test or structure.
+
+    A reader is imported only when a file needs it.
+
+    Attributes:
+        objects: what stands in for a file, by its key.
+        schema: a trained model's, if the data is read for one.
+    """
 
     spec: DataSpec
-    objects: Mapping[str, Any]
+    objects: Mapping[str, object]
     schema: Schema | None = None
 
     @property
@@ -35,90 +49,106 @@ class Sources:
         try:
             return name and codecs.lookup(name).name
         except LookupError:
-            raise UserError(
-                f"Unknown --encoding '{name}'. Give a name such as cp1250 or shift_jis."
-            ) from None
+            message = f"Unknown --encoding '{name}'. Give a name such as cp1250 or shift_jis."
+            raise UserError(message) from None
+
+    @property
+    def reads_distances(self) -> bool:
+        """Whether distances in an edge list become weights. They do unless the model was trained without that."""
+        return self.schema is None or self.schema.distances
 
     @property
     def name(self) -> str:
-        """A file must not pass for a named data set, and so take its presets and published figures."""
-        if (path := self.path("source")) is None:
+        """The file's stem. A file such as `cora.csv` keeps its suffix, so as not to pass for the named data set."""
+        path = self.path("source")
+        if path is None:
             return self.spec.source
         stem = Path(path.name.removesuffix(".gz")).stem
         return path.name if stem.lower() in CATALOG else stem
 
     def has(self, key: str) -> bool:
+        """Whether this option was given."""
         return key in self.objects or getattr(self.spec, key) not in (None, ())
 
     def refuse(self, keys: Iterable[str], because: str) -> None:
-        """An option that cannot apply is an error."""
-        if key := next(filter(self.has, keys), None):
-            raise UserError(f"--{key} does not apply: {because}")
+        """Raise an error if any of these options was given."""
+        for key in keys:
+            if self.has(key):
+                raise UserError(f"--{key} does not apply: {because}")
+
+    def refuse_options_of_other_formats(self) -> None:
+        table_formats = {self.format(key) for key in ("source", "test") if self.has(key)}
+        if "workbook" not in table_formats:
+            self.refuse(["sheet"], "the table is not a workbook.")
+        if table_formats.isdisjoint({"workbook", "text"}):
+            self.refuse(["header"], "the table's format names its columns.")
+        all_formats = {self.format(key) for key in FILE_KEYS if self.has(key)}
+        if all_formats.isdisjoint({"text", "arff"}):
+            self.refuse(["encoding"], "no file is text.")
 
     def path(self, key: str) -> Path | None:
+        """None where an object stands in for the file."""
         if key in self.objects:
             return None
         if key == "source":
             return existing_file(self.spec.source)
-        if not (path := Path(getattr(self.spec, key)).expanduser()).is_file():
+        path = Path(getattr(self.spec, key)).expanduser()
+        if not path.is_file():
             raise UserError(f"There is no file {path}, which --{key} names.", about=path.name)
         return path
 
-    def form(self, key: str) -> str:
-        """One of text, arff, workbook, parquet and frame."""
-        if (path := self.path(key)) is None:
+    def format(self, key: str) -> FileFormat:
+        path = self.path(key)
+        if path is None:
             return "frame"
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        if suffix in _OTHER_FORMATS:
+        if suffix in _UNSUPPORTED:
             raise UserError(f"Cannot read {path} as a table. Save it as CSV, Parquet or xlsx.")
-        return _FORMS.get(suffix, "text")
-
-    def sheet(self, key: str, *, raw: bool = False) -> "Sheet":
-        """With `raw` the file lists pairs, and not the rows that --header and --sheet are about."""
-        from crfbench.data.formats.sheet import Hints
-
-        spec, schema, path = self.spec, self.schema, self.path(key)
-        if raw:
-            hints = Hints(self.encoding, header=False, columns=("source", "from", "src"), pairs=True)
-        else:
-            columns = [column.name for column in schema.inputs] if schema else spec.target
-            hints = Hints(self.encoding, spec.header, spec.sheet, columns)
-        if path is None:
-            from crfbench.data.formats.frames import from_frame
-
-            sheet = from_frame(self.objects[key], getattr(spec, key) or key)
-        elif self.form(key) == "parquet":
-            from crfbench.data.formats.frames import read_parquet
-
-            sheet = read_parquet(path)
-        elif self.form(key) == "workbook":
-            from crfbench.data.formats.workbook import read_workbook
-
-            sheet = read_workbook(path, hints)
-        else:
-            from crfbench.data.formats.delimited import read_delimited
-
-            sheet = read_delimited(path, hints)
-        return replace(sheet, distances=schema is None or schema.distances)
+        return _FORMATS.get(suffix, "text")
 
     def relation(self, key: str) -> Relation:
-        if (path := self.path(key)) and self.form(key) == "arff":
+        """The typed columns of the source or of the test file."""
+        spec = self.spec
+        path = self.path(key)
+        if path and self.format(key) == "arff":
+            from crfbench.data.formats.arff import read_arff
+
             relation = read_arff(path, self.encoding)
             require_within(MAX_COLUMNS, len(relation.columns), "columns", path, "Keep fewer.")
         else:
-            from crfbench.data.formats.cell_types import typed
+            from crfbench.data.formats.cell_types import infer_types
+            from crfbench.data.formats.sheet import ReadOptions
 
-            relation = typed(self.sheet(key), self.spec.missing)
-        relation = relation.without(self.spec.missing)
-        if key == "source" and self.spec.nominal:  # Test rows are read as the source was.
-            relation = relation.with_nominal(select(self.spec.nominal, relation.names, relation.source))
+            expected = [column.name for column in self.schema.inputs] if self.schema else spec.target
+            options = ReadOptions(self.encoding, spec.header, spec.sheet, expected)
+            relation = infer_types(self._read_sheet(key, options), spec.missing)
+        relation = relation.with_missing(spec.missing)
+        if key == "source" and spec.nominal:  # Test rows follow the schema that the source gives.
+            relation = relation.with_nominal(relation.select(spec.nominal))
         return relation
 
-    def refuse_what_fits_no_file(self) -> None:
-        tables = {self.form(key) for key in ("source", "test") if self.has(key)}
-        if "workbook" not in tables:
-            self.refuse(("sheet",), "the table is not a workbook.")
-        if not tables & {"workbook", "text"}:
-            self.refuse(("header",), "the table's format names its columns.")
-        if not {self.form(key) for key in FILE_KEYS if self.has(key)} & {"text", "arff"}:
-            self.refuse(("encoding",), "no file is text.")
+    def edge_sheet(self, key: str) -> "Sheet":
+        """The cells of the edges or of the structure. --header and --sheet do not apply to these."""
+        from crfbench.data.formats.sheet import ReadOptions
+
+        expected = ("source", "from", "src")
+        options = ReadOptions(self.encoding, header=False, expected_columns=expected, is_edge_list=True)
+        return self._read_sheet(key, options)
+
+    def _read_sheet(self, key: str, options: "ReadOptions") -> "Sheet":
+        path = self.path(key)
+        if path is None:
+            from crfbench.data.formats.frames import from_frame
+
+            return from_frame(self.objects[key], getattr(self.spec, key) or key)
+        if self.format(key) == "parquet":
+            from crfbench.data.formats.frames import read_parquet
+
+            return read_parquet(path)
+        if self.format(key) == "workbook":
+            from crfbench.data.formats.workbook import read_workbook
+
+            return read_workbook(path, options)
+        from crfbench.data.formats.delimited import read_delimited
+
+        return read_delimited(path, options)

@@ -19,7 +19,7 @@ import json
 import numpy as np
 from scipy import sparse
 from crfbench.data.loading import load
-from crfbench.data.neighbours import nearest_neighbour_edges, on_one_scale
+from crfbench.data.neighbours import nearest_neighbour_edges, scale_for_distances
 from crfbench.problem import hash_arrays
 from crfbench.spec import DataSpec
 
@@ -38,7 +38,7 @@ tables = {
     "words": sparse.csr_array(generator.random((700, 60)) < 0.1),
 }
 for name, table in tables.items():
-    hashes[name] = hash_arrays(nearest_neighbour_edges(on_one_scale(table), 5))
+    hashes[name] = hash_arrays(nearest_neighbour_edges(scale_for_distances(table), 5))
 print(json.dumps(hashes))
 """
 OLD_PROCESSOR = {

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from crfbench.data.columns.targets import make_table
+from crfbench.data.columns.table import make_table
 from crfbench.data.formats.arff import meka_labels, mulan_labels, parse_arff, read_arff
 from crfbench.data.relation import Column
 from crfbench.errors import UserError

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crfbench.data.formats.cell_types import typed
+from crfbench.data.formats.cell_types import infer_types
 from crfbench.data.formats.frames import from_frame
 from crfbench.errors import UserError
 from crfbench.problem import dense
@@ -132,6 +132,29 @@ def test_mixed_units_are_refused(read, odd):
         read(csv_of(["1.5 kg", "2.5 kg", odd]), target="y")
 
 
+@pytest.mark.parametrize("amounts", [("500 g", "2 kg"), ("500g", "2kg"), ("$5", "€3"), ("90 s", "2 min")])
+def test_a_few_whole_numbers_in_mixed_units_are_refused(read, amounts):
+    with pytest.raises(UserError, match=rf"'{amounts[1]}' in line 3 .* not a number in the unit"):
+        read(csv_of(amounts * 3), target="y")
+    assert read(csv_of(amounts * 3), target="y", nominal="c").schema.inputs[0].levels == tuple(
+        sorted(amounts)
+    )
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ("1", "2", "5+"),
+        ("2", "3", "5more"),
+        ("1A", "2B"),
+        ("1 year", "2 years"),
+        ("1 year", "10+ years", "6 months"),
+    ],
+)
+def test_a_few_whole_numbers_with_a_word_or_a_suffix_are_levels(read, levels):
+    assert read(csv_of(levels * 3), target="y").schema.inputs[0].levels == levels
+
+
 @pytest.mark.parametrize(
     ("trained", "new"), [("{} kg", "3 lb"), ("${}", "€3"), ("{}%", "0.3"), ("{}", "3 kg")]
 )
@@ -179,7 +202,7 @@ def test_the_schema_alone_says_how_a_new_column_is_read(read, column, cells, exp
 
 
 def first_column(cells):
-    relation = typed(from_frame(pd.DataFrame({"c": cells}), "frame"))
+    relation = infer_types(from_frame(pd.DataFrame({"c": cells}), "frame"))
     return relation.columns[0], relation.numbers("c")
 
 

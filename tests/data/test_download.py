@@ -13,7 +13,7 @@ CONTENT = b"0123456789" * 1000
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    source = download.Source("unused", {"toy.bin": hashlib.sha256(CONTENT).hexdigest()})
+    source = download.PinnedFiles("unused", {"toy.bin": hashlib.sha256(CONTENT).hexdigest()})
     monkeypatch.setattr(download, "pinned", lambda: {"toy": source})
     monkeypatch.setenv("CRFBENCH_DATA", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")

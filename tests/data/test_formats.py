@@ -218,7 +218,7 @@ def test_a_column_that_cannot_be_read_may_be_ignored(read):
 
 
 def test_a_file_over_a_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr("crfbench.data.columns.targets.MAX_OUTPUTS", 1000)
+    monkeypatch.setattr("crfbench.data.columns.table.MAX_OUTPUTS", 1000)
     with pytest.raises(UserError, match="1,001 targets, and the limit is 1,000"):
         read("\n".join(",".join(f"{row}{n}" for n in range(1002)) for row in "y1"), target="last:1001")
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100_000)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crfbench.data.audit import audited_named_table
+from crfbench.data.audit import audit_named_table
 from crfbench.data.loading import load
 from crfbench.errors import UserError
 from crfbench.spec import DataSpec
@@ -100,4 +100,4 @@ def test_a_positive_class_that_no_target_has_is_refused():
 def test_a_copy_in_a_named_data_set_is_a_caution():
     table = from_frame(FRAME)
     copied = replace(table, features=table.targets)
-    assert "all but equal a target" in audited_named_table(copied).cautions[0]
+    assert "all but equal a target" in audit_named_table(copied).cautions[0]

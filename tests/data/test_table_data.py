@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from crfbench.data.columns.targets import make_table
+from crfbench.data.columns.table import make_table
 from crfbench.data.formats.arff import parse_arff
 from crfbench.data.loading import load
 from crfbench.errors import UserError

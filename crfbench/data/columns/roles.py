@@ -1,4 +1,4 @@
-"""The columns that are not features: targets, ids, the groups and the split."""
+"""The columns that are not features: the targets, the ids, the group and the split."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,27 +7,30 @@ from pathlib import Path
 
 import numpy as np
 
-from crfbench.data.columns.groups import EXACT_BELOW, repeating_id
-from crfbench.data.columns.times import holds_numbers, numbers_of
-from crfbench.data.formats.arff import meka_labels, mulan_labels
-from crfbench.data.relation import Relation, find, listing, require, select
-from crfbench.data.sources import Sources
+from crfbench.data.columns.groups import FLOAT_EXACT_BELOW, detect_group_column
+from crfbench.data.columns.times import holds_numbers, numbers_or_codes
+from crfbench.data.relation import Relation, find_name, has_fractions, listing, require_name
+from crfbench.data.sources import DataSources
 from crfbench.errors import UserError
 from crfbench.schema import Schema
 
-_ID = re.compile(r"id|(node|row)[ _.-]?id|node|index", re.IGNORECASE)
-_KEY = re.compile(r"(?i:.+[ _.-]id|id[ _.-].+|u?uid|index|level_0|unnamed: 0(\.\d+)?)|.*[a-z]I[dD]")
-_SHORTEST_COUNT = 20
-_PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
-_NO_PART = ("none", "unlabelled", "unlabeled")
+_ID_NAME = re.compile(r"id|(node|row)[ _.-]?id|node|index", re.IGNORECASE)
+_KEY_NAME = re.compile(r"(?i:.+[ _.-]id|id[ _.-].+|u?uid|index|level_0|unnamed: 0(\.\d+)?)|.*[a-z]I[dD]")
+_ARFF_NAME = re.compile(r"(?P<stem>(?P<base>.*?)([-_]train|[-_]test)?)\.arff(\.gz)?", re.IGNORECASE)
+_MIN_ROWS_OF_A_COUNTER = 20
+_SPLIT_WORDS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
+_PART_BY_WORD = {word: part for part, words in enumerate(_SPLIT_WORDS) for word in words}
+_IN_NO_PART = ("none", "unlabelled", "unlabeled")
 
 
 @dataclass(frozen=True)
 class Roles:
-    """
+    """The names of the columns that have a role.
+
     Attributes:
         keys: the columns that only tell rows apart, the best id first.
         id: the one that the user, the model or its own name says is the id.
+        split: the one that says which rows train, validate and test.
         group: the one whose equal values keep rows together.
     """
 
@@ -43,139 +46,159 @@ class Roles:
         return self.id or next(iter(self.keys), None)
 
     @property
-    def taken(self) -> set[str]:
-        return {*self.targets, *self.ignored, *self.keys, *filter(None, (self.id, self.split, self.group))}
+    def non_features(self) -> set[str]:
+        single_columns = [name for name in (self.id, self.split, self.group) if name]
+        return {*self.targets, *self.ignored, *self.keys, *single_columns}
 
     def notes(self, relation: Relation) -> Iterator[str]:
-        if id := self.best_id:
-            repeats = (
-                id != self.group and not is_key(relation, id) and len(set(relation.text(id))) < len(relation)
-            )
-            yield f"Id: '{id}'" + (", with repeats that a split may put on both sides." if repeats else ".")
-        if others := [name for name in self.keys if name != id]:
-            yield f"Dropped as ids or row numbers: {listing(others)}."
+        id_column = self.best_id
+        if id_column and id_column != self.group and _has_repeats(relation, id_column):
+            yield f"Id: '{id_column}', with repeats that a split may put on both sides."
+        elif id_column:
+            yield f"Id: '{id_column}'."
+        if other_keys := [name for name in self.keys if name != id_column]:
+            yield f"Dropped as ids or row numbers: {listing(other_keys)}."
         if self.ignored:
             yield f"Ignored: {listing(self.ignored)}."
 
 
-def assign(sources: Sources, relation: Relation, schema: Schema | None) -> Roles:
-    """With a schema, the options may only repeat what it says of targets and features."""
-    spec = sources.spec
-    asked = _targets(relation, spec.target, sources.path("source")) if spec.target or not schema else []
-    targets = list(schema.targets) if schema else asked
-    predicted = set(targets)
-    ignored = [name for name in select(spec.ignore, relation.names, relation.source) if name not in predicted]
+def assign_roles(sources: DataSources, relation: Relation) -> Roles:
+    """Every role but the group. With a schema, the options may only repeat what it says of targets and features."""
+    spec, schema = sources.spec, sources.schema
+    named_targets = []
+    if spec.target or not schema:
+        named_targets = _select_targets(relation, spec.target, sources.path("source"))
+    targets = list(schema.targets) if schema else named_targets
+    target_set = set(targets)
+    ignored = [name for name in relation.select(spec.ignore) if name not in target_set]
     inputs = {column.name for column in schema.inputs} if schema else set()
-    if strange := [name for name in asked if find(name, predicted) is None]:
-        raise UserError(f"The model predicts {listing(targets)}, not {listing(strange)}. Leave out --target.")
+    if unknown := [name for name in named_targets if find_name(name, target_set) is None]:
+        raise UserError(f"The model predicts {listing(targets)}, not {listing(unknown)}. Leave out --target.")
     if needed := [name for name in ignored if name in inputs]:
         raise UserError(f"The model needs {listing(needed)}, which --ignore drops.")
+
     taken = {*targets, *ignored, *inputs}
-    id = optional_column(relation, "--id", spec.id, targets)
-    id = id or (schema and schema.id and find(schema.id, relation.places)) or _named_id(relation, taken)
-    return Roles(targets, ignored, _identifiers(relation, taken), id, _split_column(relation, taken))
+    id_column = non_target_column(relation, "--id", spec.id, targets)
+    if not id_column and schema and schema.id:
+        id_column = relation.find(schema.id)
+    id_by_name = _column_named_id(relation, taken)
+    keys = _key_columns(relation, id_by_name, taken)
+    return Roles(targets, ignored, keys, id_column or id_by_name, _split_column(relation, taken))
 
 
-def is_none(option: str | None, relation: Relation) -> bool:
-    """Whether --time or --group is switched off, and does not name a column that is called none."""
-    return option is not None and option.lower() == "none" and option not in relation.places
-
-
-def with_group(roles: Roles, relation: Relation, asked: str | None, schema: Schema | None) -> Roles:
-    """The group is the column that the user names, or else the model's, or else a repeating id."""
-    if is_none(asked, relation):
+def with_group(roles: Roles, relation: Relation, option: str | None, schema: Schema | None) -> Roles:
+    """The group is the column that --group names, or else the model's, or else an id that repeats."""
+    if is_switched_off(option, relation):
         return roles
-    if asked:
-        return replace(roles, group=optional_column(relation, "--group", asked, roles.targets))
+    if option:
+        return replace(roles, group=non_target_column(relation, "--group", option, roles.targets))
     if schema:
-        return replace(roles, group=schema.group and find(schema.group, relation.places))
-    return replace(roles, group=repeating_id(relation, roles.id, roles.targets))
+        return replace(roles, group=schema.group and relation.find(schema.group))
+    return replace(roles, group=detect_group_column(relation, roles.id, roles.targets))
 
 
-def optional_column(
+def is_switched_off(option: str | None, relation: Relation) -> bool:
+    """Whether --time or --group is `none`, and no column has that name."""
+    return option is not None and option.lower() == "none" and option not in relation.positions
+
+
+def non_target_column(
     relation: Relation, option: str, name: str | None, targets: Collection[str]
 ) -> str | None:
-    column = name and require(name, relation.places, relation.source)
+    """The column that an option names, if it names one. It must exist, and not be a target."""
+    column = name and relation.require(name)
     if column in targets:
         raise UserError(f"'{column}' is both a target and the {option} column. Narrow --target.")
     return column
 
 
-def _targets(relation: Relation, patterns: Collection[str], path: Path | None) -> list[str]:
+def _select_targets(relation: Relation, patterns: Collection[str], path: Path | None) -> list[str]:
     """Without patterns, an ARFF file at `path` may name its own: in Mulan's XML file, or else as MEKA does."""
-    if not patterns and (xml := _mulan_file(path)) is None:
-        return meka_labels(relation)
+    if not patterns:
+        xml = _mulan_file(path) if path else None
+        if xml is None:
+            from crfbench.data.formats.arff import meka_labels
+
+            return meka_labels(relation)
+        patterns = [str(xml)]
     targets = []
-    for pattern in patterns or [str(xml)]:
-        if pattern.lower().endswith(".xml") and pattern not in relation.places:
+    for pattern in patterns:
+        if pattern.lower().endswith(".xml") and pattern not in relation.positions:
+            from crfbench.data.formats.arff import mulan_labels
+
             labels = mulan_labels(Path(pattern).expanduser())
-            source = f"{relation.source} lacks a label of {pattern}"
-            targets += [require(label, relation.places, source) for label in labels]
+            context = f"{relation.source} lacks a label of {pattern}"
+            targets += [require_name(label, relation.positions, context) for label in labels]
         else:
-            targets += select([pattern], relation.names, relation.source)
-    return sorted(set(targets), key=relation.places.__getitem__)
+            targets += relation.select([pattern])
+    return sorted(set(targets), key=relation.positions.__getitem__)
 
 
-def _mulan_file(path: Path | None) -> Path | None:
-    if not (path and (arff := re.fullmatch(r"(.*?)([-_]train|[-_]test)?\.arff(\.gz)?", path.name, re.I))):
+def _mulan_file(path: Path) -> Path | None:
+    """The file `x.xml` beside `x.arff` or `x-train.arff`."""
+    name = _ARFF_NAME.fullmatch(path.name)
+    if name is None:
         return None
-    beside = (path.with_name(f"{stem}.xml") for stem in (arff[1] + (arff[2] or ""), arff[1]))
-    return next((file for file in beside if file.is_file()), None)
+    candidates = (path.with_name(f"{stem}.xml") for stem in (name["stem"], name["base"]))
+    return next((file for file in candidates if file.is_file()), None)
 
 
-def _named_id(relation: Relation, taken: Collection[str]) -> str | None:
+def _column_named_id(relation: Relation, taken: Collection[str]) -> str | None:
     """The column whose name says that it is the id. With repeats, `index` or `node` is a feature instead."""
-    for name in filter(_ID.fullmatch, relation.names):
-        if (
-            name not in taken
-            and name not in relation.empty
-            and (name.lower().endswith("id") or is_key(relation, name))
-        ):
+    for name in filter(_ID_NAME.fullmatch, relation.names):
+        is_available = name not in taken and name not in relation.empty_columns
+        if is_available and (name.lower().endswith("id") or is_key(relation, name)):
             return name
     return None
 
 
-def _identifiers(relation: Relation, taken: Collection[str]) -> list[str]:
-    keys = [
-        name
-        for name in filter(_KEY.fullmatch, relation.names)
-        if name != relation.index and is_key(relation, name)
-    ]
-    counter = [name for name in relation.names[:1] if _counts_rows(relation, name)]
-    found = dict.fromkeys([_named_id(relation, taken), *keys, relation.index, *counter])
+def _key_columns(relation: Relation, id_by_name: str | None, taken: Collection[str]) -> list[str]:
+    """The columns that only tell rows apart, the best id first."""
+    named_as_keys = [name for name in relation.names if name != relation.index and _KEY_NAME.fullmatch(name)]
+    keys = [name for name in named_as_keys if is_key(relation, name)]
+    counter = [name for name in relation.names[:1] if _is_row_counter(relation, name)]
+    found = dict.fromkeys([id_by_name, *keys, relation.index, *counter])
     return [name for name in found if name and name not in taken]
 
 
 def is_key(relation: Relation, name: str) -> bool:
     """Whether a column of text or whole numbers has a different value in every row."""
     values = relation.numbers(name)
-    if name in relation.empty or (np.floor(values) < values).any():
+    if name in relation.empty_columns or has_fractions(values):
         return False
-    if (np.abs(values) >= EXACT_BELOW).any():
+    if (np.abs(values) >= FLOAT_EXACT_BELOW).any():
         return len(set(relation.text(name))) == len(values)
     return len(np.unique(values, equal_nan=False)) == len(values)
 
 
-def _counts_rows(relation: Relation, name: str) -> bool:
-    values = numbers_of(relation, name)
-    is_long = len(values) >= _SHORTEST_COUNT and holds_numbers(relation, name)
-    return is_long and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+def _has_repeats(relation: Relation, name: str) -> bool:
+    """`is_key` is asked first, as it seldom needs the column's text."""
+    return not is_key(relation, name) and len(set(relation.text(name))) < len(relation)
+
+
+def _is_row_counter(relation: Relation, name: str) -> bool:
+    if len(relation) < _MIN_ROWS_OF_A_COUNTER or not holds_numbers(relation, name):
+        return False
+    values = numbers_or_codes(relation, name)
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _split_column(relation: Relation, taken: Collection[str]) -> str | None:
-    name = find("split", relation.places)
+    name = relation.find("split")
     if name is None or name in taken:
         return None
-    return name if any(level.lower() in _PARTS for level in relation.column(name).levels) else None
+    return name if any(level.lower() in _PART_BY_WORD for level in relation.column(name).levels) else None
 
 
-def split_parts(relation: Relation, name: str) -> list[np.ndarray]:
-    """The training, validation and test rows. A row with no value is in none."""
+def split_rows(relation: Relation, name: str) -> list[np.ndarray]:
+    """The training, validation and test rows that a column gives. A row with no value is in none."""
     levels, codes = relation.categories(name)
-    for code, level in enumerate(levels):
-        if level.lower() not in (*_PARTS, *_NO_PART):
-            raise relation.refusal(
-                name, int((codes == code).argmax()), "and must be train, validation or test."
+    words = [level.lower() for level in levels]
+    for code, word in enumerate(words):
+        if word not in _PART_BY_WORD and word not in _IN_NO_PART:
+            raise relation.cell_error(
+                name, (codes == code).argmax(), "and must be train, validation or test."
             )
-    parts = np.array([*(_PARTS.get(level.lower(), -1) for level in levels), -1])[codes]
-    return [np.flatnonzero(parts == part) for part in range(3)]
+    part_of_level = [_PART_BY_WORD.get(word, -1) for word in words]
+    part_of_row = np.array([*part_of_level, -1])[codes]
+    return [np.flatnonzero(part_of_row == part) for part in range(len(_SPLIT_WORDS))]

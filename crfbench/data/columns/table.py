@@ -1,190 +1,226 @@
-"""A user's table, for the multilabel, regression and hybrid tasks."""
+"""From a relation to a `Table`, for the multilabel, regression and hybrid tasks."""
 
-import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from crfbench.data.audit import about_parted_copies, audited_table
-from crfbench.data.columns.features import side_by_side
-from crfbench.data.columns.groups import decides_a_target, find_groups, group_keys
-from crfbench.data.columns.roles import Roles, assign, is_none, optional_column, split_parts, with_group
-from crfbench.data.columns.targets import for_task, make_table, read_table
-from crfbench.data.columns.times import (
-    TimeChoice,
-    choose_time,
-    drifts_with_its_rows,
-    longest_lag,
-    time_columns,
+from crfbench.data.audit import audit_table, ungrouped_copies_caution
+from crfbench.data.columns.features import choose_inputs, encode, stack_columns
+from crfbench.data.columns.groups import determines_a_target, find_groups, group_keys
+from crfbench.data.columns.roles import (
+    Roles,
+    assign_roles,
+    is_switched_off,
+    non_target_column,
+    split_rows,
+    with_group,
 )
-from crfbench.data.relation import Relation, find, listing, require
-from crfbench.data.sources import Sources
-from crfbench.problem import NO_GROUP, Groups, Partition, Table, steps_of
+from crfbench.data.columns.series import with_gap, with_row_order_as_time
+from crfbench.data.columns.targets import are_binary, label_words, read_targets, with_task
+from crfbench.data.columns.times import TimeChoice, detect_time, has_time, read_times, time_columns
+from crfbench.data.relation import Relation, listing
+from crfbench.data.sources import DataSources
+from crfbench.errors import UserError
+from crfbench.limits import MAX_OUTPUTS, require_within
+from crfbench.problem import NO_GROUP, Groups, Partition, Table
 from crfbench.schema import Schema
 
-_REASONS = {"multilabel": "every target is 0 or 1", "regression": "not every target is 0 or 1"}
+_WHY_THIS_TASK = {"multilabel": "every target is 0 or 1", "regression": "not every target is 0 or 1"}
 
 
-def build_table(sources: Sources, relation: Relation, schema: Schema | None) -> Table:
-    spec = sources.spec
-    roles = with_group(assign(sources, relation, schema), relation, spec.group, schema)
-    time = _time(relation, roles, spec.time, schema)
+def build_table(sources: DataSources, relation: Relation) -> Table:
+    """A user's table. With a model's schema it is read as that says, and otherwise a schema is inferred."""
+    spec, schema = sources.spec, sources.schema
+    roles = assign_roles(sources, relation)
+    roles = with_group(roles, relation, spec.group, schema)
+    time = _choose_time(relation, roles, spec.time, schema)
     if schema:
         table = read_table(relation, sources.name, schema.model_copy(update={"time": time.column}))
     else:
-        table = _inferred(sources, relation, roles, time.column)
-    columns = {"id": roles.best_id, "group": roles.group, "missing": spec.missing}
+        table = _infer_table(sources, relation, roles, time.column)
+    how_read = {"id": roles.best_id, "group": roles.group, "missing": spec.missing}
     table = replace(
         table,
-        schema=table.schema.model_copy(update=columns),
+        schema=table.schema.model_copy(update=how_read),
         ids=relation.text(roles.best_id) if roles.best_id else None,
         time_doubt=time.doubt,
     )
-    parts = [relation]
-    if roles.split:
-        sources.refuse(("test",), f"{relation.source} has a column '{roles.split}'. Leave out one of them.")
-        train, validation, test = split_parts(relation, roles.split)
-        table = _holding_out(table, np.union1d(train, validation), test, f"the column '{roles.split}'")
-    elif sources.has("test"):
-        parts.append(sources.relation("test"))
-        table = _with_test_rows(table, parts[1])
 
-    if is_none(spec.group, relation):
-        table = replace(table, cautions=tuple(about_parted_copies(table)))
+    relations = [relation]
+    if roles.split:
+        sources.refuse(["test"], f"{relation.source} has a column '{roles.split}'. Leave out one of them.")
+        train, validation, test = split_rows(relation, roles.split)
+        table = _with_split(table, np.union1d(train, validation), test, f"the column '{roles.split}'")
+    elif sources.has("test"):
+        test_relation = sources.relation("test")
+        relations.append(test_relation)
+        table = _append_test_rows(table, test_relation)
+
+    if is_switched_off(spec.group, relation):
+        table = replace(table, cautions=tuple(ungrouped_copies_caution(table)))
     else:
-        groups, notes = _groups(table, parts, asked=bool(spec.group or schema))
-        table = replace(table, groups=groups, notes=(*table.notes, *([] if schema else notes)))
+        groups, notes = _find_groups(table, relations, is_explicit=bool(spec.group or schema))
+        table = replace(table, groups=groups, notes=table.notes if schema else (*table.notes, *notes))
     if schema:
         return table
-    if not (time.column or time.doubt or is_none(spec.time, relation)):
-        table = _timed_by_its_rows(table)
-    return audited_table(_with_gap(table))
+
+    is_time_settled = time.column or time.doubt or is_switched_off(spec.time, relation)
+    if not is_time_settled:
+        table = with_row_order_as_time(table)
+    return audit_table(with_gap(table))
 
 
-def _time(relation: Relation, roles: Roles, asked: str | None, schema: Schema | None) -> TimeChoice:
-    if is_none(asked, relation):
+def make_table(
+    relation: Relation,
+    name: str,
+    targets: Sequence[str],
+    *,
+    ignore: Collection[str] = (),
+    time: str | None = None,
+    positive: Collection[str] = (),
+) -> Table:
+    """Infer a schema and read the table by it. The task is multilabel if every target is 0 or 1, else regression.
+
+    Columns keep the file's order. `time` names the column of times, and `positive` the classes that count as 1.
+    """
+    chosen = {relation.require(target) for target in targets}
+    if not chosen:
+        raise UserError(f"Nothing says which columns of {relation.source} to predict. Give --target.")
+    require_within(MAX_OUTPUTS, len(chosen), "targets", relation.source, "Choose fewer with --target.")
+    relation.require_rows()
+    inputs, notes = choose_inputs(relation, {*chosen, *ignore})
+    if not inputs:
+        raise UserError(f"{relation.source} has no numeric, nominal or date column left as a feature.")
+    targets = tuple(column for column in relation.names if column in chosen)
+    schema = Schema(
+        task="regression",
+        width=sum(len(column.features) for column in inputs),
+        inputs=inputs,
+        targets=targets,
+        words=label_words(relation, targets, positive),
+        time=time,
+    )
+    table = replace(read_table(relation, name, schema), notes=tuple(notes))
+    return with_task(table, "multilabel") if are_binary(table.targets) else table
+
+
+def read_table(relation: Relation, name: str, schema: Schema) -> Table:
+    """The table that `schema` describes."""
+    relation.require_rows()
+    features, notes = encode(relation, schema.inputs)
+    targets = read_targets(relation, schema)
+    times = read_times(relation, schema.time) if schema.time and has_time(relation, schema.time) else None
+    return Table(
+        name,
+        schema.task,
+        features,
+        targets,
+        schema.features,
+        schema.targets,
+        times=times,
+        notes=tuple(notes),
+        schema=schema,
+    )
+
+
+def _choose_time(relation: Relation, roles: Roles, option: str | None, schema: Schema | None) -> TimeChoice:
+    """The time is the column that --time names, or else the model's, or else one that looks like it."""
+    if is_switched_off(option, relation):
         return TimeChoice()
-    if asked:
-        columns = time_columns(relation, asked)
+    if option:
+        columns = time_columns(relation, option)
         for column in columns:
-            optional_column(relation, "--time", column, roles.targets)
+            non_target_column(relation, "--time", column, roles.targets)
         return TimeChoice(",".join(columns))
     if schema:
         return TimeChoice(schema.time)
-    return choose_time(relation, roles.targets, roles.ignored)
+    return detect_time(relation, roles.targets, roles.ignored)
 
 
-def _inferred(sources: Sources, relation: Relation, roles: Roles, time: str | None) -> Table:
+def _infer_table(sources: DataSources, relation: Relation, roles: Roles, time: str | None) -> Table:
+    """The table, with notes that say how its columns were understood."""
+    spec = sources.spec
     if time and time != roles.best_id:
         roles = replace(roles, keys=[key for key in roles.keys if key != time])
-    not_features = _not_features(relation, roles, time, group_was_asked=bool(sources.spec.group))
-    positive = sources.spec.positive
+    ignore = _non_features(relation, roles, time, is_group_explicit=bool(spec.group))
     table = make_table(
-        relation, sources.name, roles.targets, ignore=not_features, time=time, positive=positive
+        relation, sources.name, roles.targets, ignore=ignore, time=time, positive=spec.positive
     )
-    if task := sources.spec.task:
-        table = for_task(table, task)
-    understood = [
-        f"Task: {table.task}, as {'asked' if task else _REASONS[table.task]}.",
-        f"Targets: {listing(roles.targets)}.",
-        *roles.notes(relation),
-        *([f"Time: '{time}'."] if time else []),
-    ]
-    return replace(table, notes=(*understood, *table.notes))
+    if spec.task:
+        table = with_task(table, spec.task)
+    reason = "asked" if spec.task else _WHY_THIS_TASK[table.task]
+    notes = [f"Task: {table.task}, as {reason}.", f"Targets: {listing(roles.targets)}."]
+    notes += roles.notes(relation)
+    if time:
+        notes.append(f"Time: '{time}'.")
+    return replace(table, notes=(*notes, *table.notes))
 
 
-def _not_features(relation: Relation, roles: Roles, time: str | None, *, group_was_asked: bool) -> set[str]:
-    """The time is a feature, so that a model can learn a trend, even where it also tells the rows apart.
+def _non_features(relation: Relation, roles: Roles, time: str | None, *, is_group_explicit: bool) -> set[str]:
+    """The columns that have a role, with two exceptions in a table that has a time.
 
-    So is an id whose groups a split in time may part: what a customer did before bears on the next order.
+    The time stays a feature, so that a model can learn a trend. So does a group that was only inferred, unless it
+    determines a target: a customer's earlier orders are fair evidence on the next one.
     """
     if time is None:
-        return roles.taken
-    if roles.group and not group_was_asked and not decides_a_target(relation, roles.group, roles.targets):
+        return roles.non_features
+    if (
+        roles.group
+        and not is_group_explicit
+        and not determines_a_target(relation, roles.group, roles.targets)
+    ):
         roles = replace(roles, group=None)
-    return roles.taken - ({time} - {*roles.ignored, roles.group})
+    if time in roles.ignored or time == roles.group:
+        return roles.non_features
+    return roles.non_features - {time}
 
 
-def _groups(table: Table, parts: list[Relation], *, asked: bool) -> tuple[Groups, list[str]]:
-    """`parts` are the files that the rows came from. A test file may lack the column of groups."""
-    column, keys = table.schema.group, None
-    if column:
-        keys = np.concatenate([_keys_or_blanks(part, column) for part in parts])
-    return find_groups(table.features_without_time, table.targets, keys, column, asked=asked)
+def _find_groups(table: Table, relations: list[Relation], *, is_explicit: bool) -> tuple[Groups, list[str]]:
+    """`relations` are the files that the rows came from."""
+    column = table.schema.group
+    keys = np.concatenate([_keys_or_blanks(relation, column) for relation in relations]) if column else None
+    return find_groups(table.features_without_time, table.targets, keys, column, is_explicit=is_explicit)
 
 
 def _keys_or_blanks(relation: Relation, column: str) -> np.ndarray:
-    name = find(column, relation.places)
+    """A test file may lack the column of groups."""
+    name = relation.find(column)
     return group_keys(relation, name) if name else np.full(len(relation), NO_GROUP, np.uint64)
 
 
-def _timed_by_its_rows(table: Table) -> Table:
-    """With no column for it, the order of the rows is the time if they show that they are a series."""
-    rows = np.arange(len(table.targets))
-    groups = table.groups.together
-    mostly_grouped = groups is not None and len(np.unique(groups)) < len(rows) / 2
-    if longest_lag(table, rows):
-        times, reason = rows, "a feature repeats a target some rows later"
-    elif longest_lag(table, rows[::-1]):
-        times, reason = rows[::-1], "a feature repeats a target some rows higher up, so the newest come first"
-    elif not mostly_grouped and drifts_with_its_rows(table):
-        times, reason = rows, "the targets and the features drift from row to row"
-    else:
-        return table
-    note = f"Time: the order of the rows, since {reason}. To shuffle them, give --time none."
-    return replace(table, times=times.astype(float), notes=(*table.notes, note))
-
-
-def _with_gap(table: Table) -> Table:
-    """With the gap that a time split needs if it is not to leak."""
-    if table.times is None:
-        return table
-    timed = np.flatnonzero(~np.isnan(table.times))
-    order = timed[np.argsort(table.times[timed], kind="stable")]
-    lag = longest_lag(table, order)
-    if lag is None:
-        return table
-    steps = steps_of(table.times[order])
-    gap = math.ceil(np.median(steps[lag.rows :] - steps[: -lag.rows]))
-    note = (
-        f"'{lag.target}' is '{lag.feature}' of {lag.rows} rows later, so a time split leaves a gap of {gap}."
-    )
-    return replace(table, gap=gap, notes=(*table.notes, note))
-
-
-def _holding_out(table: Table, train: np.ndarray, test: np.ndarray, origin: str) -> Table:
+def _with_split(table: Table, train: np.ndarray, test: np.ndarray, origin: str) -> Table:
+    split = Partition(train, validation=train[:0], test=test)
     note = f"Test rows: {len(test):,}, from {origin}."
-    return replace(
-        table, given=(Partition(train, train[:0], test),), held_out=True, notes=(*table.notes, note)
-    )
+    return replace(table, given=(split,), held_out=True, notes=(*table.notes, note))
 
 
-def _with_test_rows(table: Table, relation: Relation) -> Table:
+def _append_test_rows(table: Table, relation: Relation) -> Table:
     """The test rows are read as new data would be, so nothing in them shapes the features."""
     schema = table.schema
     for name in schema.targets:
-        require(name, relation.places, relation.source)
+        relation.require(name)
     if schema.time and table.times is not None:
-        time_columns(relation, schema.time)
+        time_columns(relation, schema.time)  # Raises if one is absent.
     test = read_table(relation, table.name, schema)
-    parts = [table.features, test.features]
-    features = (
-        sparse.vstack([*map(sparse.csr_array, parts)])
-        if any(map(sparse.issparse, parts))
-        else np.vstack(parts)
-    )
+
+    if sparse.issparse(table.features) or sparse.issparse(test.features):
+        features = sparse.vstack([sparse.csr_array(table.features), sparse.csr_array(test.features)])
+    else:
+        features = np.vstack([table.features, test.features])
     ids = None
     if schema.id:
-        id = find(schema.id, relation.places)
-        ids = np.concatenate([table.ids, relation.text(id) if id else np.full(len(relation), "", object)])
-    both = replace(
+        id_column = relation.find(schema.id)
+        test_ids = relation.text(id_column) if id_column else np.full(len(relation), "", object)
+        ids = np.concatenate([table.ids, test_ids])
+    combined = replace(
         table,
-        features=side_by_side([features]),
+        features=stack_columns([features]),
         targets=np.vstack([table.targets, test.targets]),
         times=None if table.times is None else np.concatenate([table.times, test.times]),
         ids=ids,
         notes=(*table.notes, *relation.notes, *test.notes),
     )
-    train, rest = np.split(np.arange(len(both.targets)), [len(table.targets)])
-    return _holding_out(both, train, rest, relation.source)
+    train_rows, test_rows = np.split(np.arange(len(combined.targets)), [len(table.targets)])
+    return _with_split(combined, train_rows, test_rows, relation.source)

@@ -1,98 +1,71 @@
-"""From a relation to a table: what its targets mean, and which task they make."""
+"""How columns become targets: their values, their positive class, and the task that they make."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from crfbench.data.columns.features import as_numbers, choose_inputs, encode, joined_rows
-from crfbench.data.columns.times import has_time, read_times
+from crfbench.data.columns.features import hstack_row_major
 from crfbench.data.relation import (
-    TRUTH_WORDS,
+    BOOLEAN_WORDS,
     Relation,
-    are_truths,
-    as_number,
-    find,
-    find_all,
+    are_booleans,
+    find_name,
+    find_names,
     listing,
-    meaning,
-    require,
+    numeric_value,
+    parse_number,
 )
 from crfbench.errors import UserError
-from crfbench.limits import MAX_OUTPUTS, require_memory, require_within
+from crfbench.limits import require_memory
 from crfbench.problem import Graph, Table
 from crfbench.schema import Schema
 from crfbench.spec import TaskName
 
-_A_TARGET = "a number, true or false, or yes or no."
-_CLASSES = "To predict classes, give --edges FILE, or --knn 10 to join similar rows."
-
+_VALID_TARGET = "a number, true or false, or yes or no."
+_HOW_TO_CLASSIFY = "To predict classes, give --edges FILE, or --knn 10 to join similar rows."
 _NEGATIVE_AND_POSITIVE = (("-1", "1"), ("-1", "+1"), ("-", "+"), ("neg", "pos"), ("negative", "positive"))
 
 
-def make_table(
-    relation: Relation,
-    name: str,
-    targets: Sequence[str],
-    *,
-    ignore: Collection[str] = (),
-    time: str | None = None,
-    positive: Collection[str] = (),
-) -> Table:
-    """The task is multilabel if every known target is 0 or 1, and else regression.
-
-    Columns keep the file's order. `time` names the column of times, and `positive` the classes that count as 1.
-    """
-    chosen = {require(target, relation.places, relation.source) for target in targets}
-    if not chosen:
-        raise UserError(f"Nothing says which columns of {relation.source} to predict. Give --target.")
-    require_within(MAX_OUTPUTS, len(chosen), "targets", relation.source, "Choose fewer with --target.")
-    require_rows(relation)
-    inputs, notes = choose_inputs(relation, {*chosen, *ignore})
-    if not inputs:
-        raise UserError(f"{relation.source} has no numeric, nominal or date column left as a feature.")
-    outputs = sorted(chosen, key=relation.places.__getitem__)
-    schema = Schema(
-        task="regression",
-        width=sum(len(column.features) for column in inputs),
-        inputs=inputs,
-        targets=tuple(outputs),
-        words=_label_words(relation, outputs, positive),
-        time=time,
-    )
-    table = replace(read_table(relation, name, schema), notes=tuple(notes))
-    return table if _not_binary(table.targets).any() else for_task(table, "multilabel")
-
-
-def read_table(relation: Relation, name: str, schema: Schema) -> Table:
-    """The table that `schema` describes. A target that the relation lacks is unknown."""
-    require_rows(relation)
-    features, notes = encode(relation, schema.inputs)
+def read_targets(relation: Relation, schema: Schema) -> np.ndarray:
+    """(rows, targets). A target that the relation lacks is unknown."""
     require_memory(8 * len(relation) * len(schema.targets), f"Reading the targets of {relation.source}")
-    columns = zip(schema.targets, find_all(schema.targets, relation.places), strict=True)
-    targets = joined_rows([_target(relation, target, name, schema)[:, None] for target, name in columns])
-    times = read_times(relation, schema.time) if schema.time and has_time(relation, schema.time) else None
-    return Table(
-        name,
-        schema.task,
-        features,
-        targets,
-        schema.features,
-        schema.targets,
-        times=times,
-        notes=tuple(notes),
-        schema=schema,
-    )
+    names = find_names(schema.targets, relation.positions)
+    columns = []
+    for target, name in zip(schema.targets, names, strict=True):
+        values = _read_target(relation, name, target, schema) if name else np.full(len(relation), np.nan)
+        columns.append(values[:, None])
+    return hstack_row_major(columns)
 
 
-def require_rows(relation: Relation) -> None:
-    if not len(relation):
-        raise UserError(f"{relation.source} has no rows.")
+def _read_target(relation: Relation, name: str, target: str, schema: Schema) -> np.ndarray:
+    """`name` is the relation's column for the schema's `target`. The two may differ in letter case."""
+    if relation.column(name).kind == "date":
+        raise UserError(f"The target '{name}' of {relation.source} holds dates, and must be {_VALID_TARGET}")
+    if target in schema.words:
+        values = _read_label(relation, name, schema.words[target])
+    else:
+        expected = f"{_VALID_TARGET} {_HOW_TO_CLASSIFY}" if len(schema.targets) == 1 else _VALID_TARGET
+        values = relation.as_numbers(name, expected)
+    if schema.task == "multilabel" and not are_binary(values):
+        row = _is_not_binary(values).argmax()
+        raise relation.cell_error(name, row, "and was a label of 0 and 1 in training.")
+    return values
 
 
-def for_task(table: Table, task: TaskName) -> Table:
-    if task == "multilabel" and (wrong := np.argwhere(_not_binary(table.targets))).size:
-        row, column = wrong[0]
+def _read_label(relation: Relation, name: str, words: tuple[str, str]) -> np.ndarray:
+    """0 for the first of the `words` and 1 for the second. Booleans count in any spelling."""
+    expected = f"'{words[0]}' or '{words[1]}'."
+    false_is_positive = are_booleans(words) and numeric_value(words[0]) == 1
+    if false_is_positive:
+        return 1 - relation.as_numbers(name, expected)
+    return relation.as_numbers(name, expected, words)
+
+
+def with_task(table: Table, task: TaskName) -> Table:
+    """The same table for this task, if its targets allow that."""
+    if task == "multilabel" and not are_binary(table.targets):
+        row, column = np.argwhere(_is_not_binary(table.targets))[0]
         raise UserError(
             f"The multilabel task needs labels of 0 and 1, and '{table.target_names[column]}' is "
             f"{table.targets[row, column]:g} in row {row + 1} of {table.name}. Use --task regression."
@@ -100,103 +73,92 @@ def for_task(table: Table, task: TaskName) -> Table:
     return replace(table, task=task, schema=table.schema.model_copy(update={"task": task}))
 
 
-def _not_binary(values: np.ndarray) -> np.ndarray:
+def are_binary(values: np.ndarray) -> bool:
+    """Whether every known value is 0 or 1."""
+    return not _is_not_binary(values).any()
+
+
+def _is_not_binary(values: np.ndarray) -> np.ndarray:
     return ~np.isnan(values) & (values != 0) & (values != 1)
 
 
-def _label_words(
-    relation: Relation, targets: Sequence[str], asked: Collection[str]
+def label_words(
+    relation: Relation, targets: Sequence[str], positive: Collection[str]
 ) -> dict[str, tuple[str, str]]:
-    """For each label that is not simply 0 and 1, the words for its negative and its positive class."""
+    """For each label that is not simply 0 and 1, the words for its negative and its positive class.
+
+    `positive` holds the classes that --positive names.
+    """
     words = {}
-    classes: list[str] = []
+    all_classes: list[str] = []
     for target in targets:
-        pair = _two_words(relation, target)
-        if pair is None and asked and not _not_binary(relation.numbers(target)).any():
-            pair = "0", "1"
-        if pair is None:
+        classes = _two_words(relation.column(target).levels)
+        if classes is None and positive and are_binary(relation.numbers(target)):
+            classes = "0", "1"
+        if classes is None:
             continue
-        classes += pair
-        values = _as_labels(relation, target, pair)
+        all_classes += classes
+        values = _read_label(relation, target, classes)
         counts = [int((values == code).sum()) for code in (0, 1)]
-        words[target] = pair if positive_class(pair, counts, asked) == 1 else (pair[1], pair[0])
-    require_known_positives(asked, list(dict.fromkeys(classes)), relation.source)
+        chosen = _positive_class(classes, counts, positive)
+        words[target] = classes[1 - chosen], classes[chosen]
+    _require_known_positives(positive, list(dict.fromkeys(all_classes)), relation.source)
     return {target: pair for target, pair in words.items() if pair != ("0", "1")}
 
 
-def _as_labels(relation: Relation, name: str, words: tuple[str, str]) -> np.ndarray:
-    """0 for the first of the `words` and 1 for the second. Truths count in any spelling, even if they are reversed."""
-    expected = f"'{words[0]}' or '{words[1]}'."
-    if meaning(words[0]) == 1 and are_truths(words):
-        return 1 - as_numbers(relation, name, expected)
-    return as_numbers(relation, name, expected, words)
-
-
-def _two_words(relation: Relation, name: str) -> tuple[str, str] | None:
+def _two_words(levels: Sequence[str]) -> tuple[str, str] | None:
     """A label's words for false and true, or two others, such as `ham` and `spam`, in sorted order."""
-    levels = relation.column(name).levels
-    words = [level for level in levels if as_number(level) is None]
-    if words and are_truths(levels):
-        spelled = {meaning(word): word for word in words}
-        usual = next(pair for pair in TRUTH_WORDS if words[0].lower() in pair)
-        return spelled.get(0, usual[0]), spelled.get(1, usual[1])
+    words = [level for level in levels if parse_number(level) is None]
+    if words and are_booleans(levels):
+        word_by_value = {numeric_value(word): word for word in words}
+        false, true = next(pair for pair in BOOLEAN_WORDS if words[0].lower() in pair)
+        return word_by_value.get(0, false), word_by_value.get(1, true)
     # `F` beside `M` is a class, but `maybe` beside `yes` is a mistake.
-    if len(words) == len(levels) == 2 and all(len(word) == 1 or meaning(word) is None for word in words):
-        return min(words, key=str.casefold), max(reversed(words), key=str.casefold)
+    has_boolean_word = any(len(word) != 1 and numeric_value(word) is not None for word in words)
+    if len(words) == len(levels) == 2 and not has_boolean_word:
+        first, second = sorted(words, key=str.casefold)
+        return first, second
     return None
 
 
-def _target(relation: Relation, target: str, name: str | None, schema: Schema) -> np.ndarray:
-    """`name` is the relation's column for the schema's `target`, if it has one."""
-    if name is None:
-        return np.full(len(relation), np.nan)
-    column, words = relation.column(name), schema.words.get(target)
-    if column.kind == "date":
-        raise UserError(f"The target '{name}' of {relation.source} holds dates, and must be {_A_TARGET}")
-    usual = f"{_A_TARGET} {_CLASSES}" if len(schema.targets) == 1 else _A_TARGET
-    values = _as_labels(relation, name, words) if words else as_numbers(relation, name, usual)
-    if schema.task == "multilabel" and (wrong := _not_binary(values)).any():
-        raise relation.refusal(name, int(wrong.argmax()), "and was a label of 0 and 1 in training.")
-    return values
-
-
-def positive_class(classes: Sequence[str], counts: Sequence[int], asked: Collection[str]) -> int:
-    """The position of the class that was asked for, or whose word says so, or else of the rarer one."""
-    named = {found for name in asked if (found := find(name, classes)) is not None}
-    if len(named) > 1:
-        raise UserError(f"--positive names both {listing(classes)}. Give one of them.")
-    if named:
-        return classes.index(named.pop())
-    if are_truths(classes):
-        return int(meaning(classes[1]) == 1)
-    words = [name.lower() for name in classes]
-    for negative, positive in _NEGATIVE_AND_POSITIVE:
-        if {negative, positive} == set(words):
-            return words.index(positive)
-    return int(counts[1] <= counts[0])
-
-
-def require_known_positives(asked: Collection[str], classes: Sequence[str], source: str) -> None:
-    """`classes` are those of all the targets that have two."""
-    if asked and not classes:
-        raise UserError(f"--positive does not apply: no target of {source} has just two classes.")
-    for name in asked:
-        if all(name.casefold() != known.casefold() for known in classes):
-            raise UserError(f"--positive names '{name}', and the classes of {source} are {listing(classes)}.")
-
-
-def with_positive_class(graph: Graph, asked: Collection[str]) -> Graph:
+def with_positive_class(graph: Graph, positive: Collection[str]) -> Graph:
     """The graph with its positive class chosen and named, if it has two classes."""
     is_binary = len(graph.classes) == 2
-    require_known_positives(asked, graph.classes if is_binary else (), graph.name)
+    _require_known_positives(positive, graph.classes if is_binary else (), graph.name)
     if not is_binary:
         return graph
     counts = np.bincount(graph.labels[graph.labelled], minlength=2).tolist()
-    name = graph.classes[positive_class(graph.classes, counts, asked)]
+    name = graph.classes[_positive_class(graph.classes, counts, positive)]
     note = f"The positive class is '{name}'."
+    is_obvious = numeric_value(name) == 1
     return replace(
         graph,
         schema=graph.schema.model_copy(update={"positive": name}),
         notes=(*graph.notes, note),
-        cautions=graph.cautions if meaning(name) == 1 else (*graph.cautions, note),
+        cautions=graph.cautions if is_obvious else (*graph.cautions, note),
     )
+
+
+def _positive_class(classes: Sequence[str], counts: Sequence[int], positive: Collection[str]) -> int:
+    """Of two classes, the one that --positive names, or whose word says so, or else the rarer one."""
+    named = {find_name(name, classes) for name in positive} - {None}
+    if len(named) > 1:
+        raise UserError(f"--positive names both {listing(classes)}. Give one of them.")
+    if named:
+        return classes.index(named.pop())
+    if are_booleans(classes):
+        return int(numeric_value(classes[1]) == 1)
+    words = [name.lower() for name in classes]
+    for negative_word, positive_word in _NEGATIVE_AND_POSITIVE:
+        if {negative_word, positive_word} == set(words):
+            return words.index(positive_word)
+    return int(counts[1] <= counts[0])
+
+
+def _require_known_positives(positive: Collection[str], classes: Sequence[str], source: str) -> None:
+    """`classes` are those of all the targets that have two."""
+    if positive and not classes:
+        raise UserError(f"--positive does not apply: no target of {source} has just two classes.")
+    for name in positive:
+        if all(name.casefold() != known.casefold() for known in classes):
+            raise UserError(f"--positive names '{name}', and the classes of {source} are {listing(classes)}.")

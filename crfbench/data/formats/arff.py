@@ -1,4 +1,4 @@
-"""From the text of an ARFF file to a relation, in one pass."""
+"""Weka's ARFF format, and the two conventions that say which attributes are labels: Mulan's and MEKA's."""
 
 import math
 import re
@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from crfbench.data.formats.opening import read_utf8
-from crfbench.data.relation import Column, Relation, as_number
+from crfbench.data.relation import Column, Relation, parse_number
 from crfbench.errors import UserError
 from crfbench.problem import Matrix
 
@@ -28,51 +28,54 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-_SPECIAL = re.compile(r"""[%'"]""")
+_QUOTE_OR_COMMENT = re.compile(r"""[%'"]""")
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 
-_JAVA_FIELD = re.compile(r"'([^']*)'|([A-Za-z])\2*")
+_JAVA_FIELD = re.compile(r"'(?P<quoted>[^']*)'|(?P<letter>[A-Za-z])(?P=letter)*")
 _STRPTIME = {
     **{"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"},
     **{"EEEE": "%A", "E": "%a", "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S", "SSS": "%f"},
     **{"Z": "%z", "X": "%z", "z": "%Z"},
 }
 
-_MISSING = re.compile(r"\?(?<![^,\s]\?)(?=\s*(?:,|$))")
+_MISSING_FIELD = re.compile(r"\?(?<![^,\s]\?)(?=\s*(?:,|$))")
 _NAN = "+nAn"  # NumPy reads this as a number, and no file spells a level so.
 
 _MEKA_COUNT = re.compile(r"(?:^|[\s:])-[Cc]\s+(-?\d{1,9})(?![\d.])")
 
 
-class Malformed(Exception):
+class _LineError(Exception):
     """What is wrong with one line. The reader adds the file and the line number."""
 
 
-def tokens(line: str) -> list[str]:
-    """The words and braces before any comment. Quotes stay on, so that `'?'` differs from `?`."""
-    if not _SPECIAL.search(line):
+def _tokenize(line: str) -> list[str]:
+    """The words and braces before any comment. Commas and spaces both separate them.
+
+    Quotes stay on, so that `'?'` differs from `?`.
+    """
+    if not _QUOTE_OR_COMMENT.search(line):
         return line.replace(",", " ").replace("{", " { ").replace("}", " } ").split()
     found = _TOKEN.findall(line)
     if found[-1].startswith("%"):
         return found[:-1]
     if found[-1][0] in "'\"" and not _QUOTED.fullmatch(found[-1]):
-        raise Malformed(f"The quote that opens {excerpt(found[-1])} is never closed.")
+        raise _LineError(f"The quote that opens {_excerpt(found[-1])} is never closed.")
     return found
 
 
-def unquoted(token: str) -> str:
+def _unquote(token: str) -> str:
     if token[0] not in "'\"":
         return token
     return _ESCAPE.sub(lambda match: _ESCAPED.get(match[1], match[1]), token[1:-1])
 
 
-def excerpt(text: str) -> str:
+def _excerpt(text: str) -> str:
     """The start of a user's text, quoted for a message."""
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
-class Attribute:
+class _Attribute:
     """A numeric attribute, and the base of the other types."""
 
     def __init__(self, name: str) -> None:
@@ -82,41 +85,42 @@ class Attribute:
         return Column(self.name)
 
     def read(self, token: str) -> float:
-        return math.nan if token == "?" else self._convert(unquoted(token))
+        return math.nan if token == "?" else self._convert(_unquote(token))
 
     def _convert(self, text: str) -> float:
-        if (number := as_number(text)) is None or math.isinf(number):
-            raise self._refusal(text, "a finite number")
+        number = parse_number(text)
+        if number is None or math.isinf(number):
+            raise self._invalid(text, "a finite number")
         return number
 
-    def _refusal(self, text: str, expected: str) -> Malformed:
-        return Malformed(
-            f"{excerpt(self.name)} must be {expected}, or ? where it is missing, not {excerpt(text)}."
+    def _invalid(self, text: str, expected: str) -> _LineError:
+        return _LineError(
+            f"{_excerpt(self.name)} must be {expected}, or ? where it is missing, not {_excerpt(text)}."
         )
 
 
-class Nominal(Attribute):
+class _NominalAttribute(_Attribute):
     def __init__(self, name: str, levels: list[str]) -> None:
         super().__init__(name)
         self.codes = {level: code for code, level in enumerate(levels)}
         if len(self.codes) < len(levels):
             repeated = Counter(levels).most_common(1)[0][0]
-            raise Malformed(f"{excerpt(name)} lists the value {excerpt(repeated)} twice.")
+            raise _LineError(f"{_excerpt(name)} lists the value {_excerpt(repeated)} twice.")
         # 1.0 may stand for the level 1, unless two levels are spellings of one number.
-        numbers = {as_number(level): code for level, code in self.codes.items()}
+        numbers = {parse_number(level): code for level, code in self.codes.items()}
         self.by_number = numbers if len(numbers) == len(levels) and None not in numbers else {}
 
     def column(self) -> Column:
         return Column(self.name, "nominal", tuple(self.codes))
 
     def _convert(self, text: str) -> float:
-        code = self.codes[text] if text in self.codes else self.by_number.get(as_number(text))
+        code = self.codes[text] if text in self.codes else self.by_number.get(parse_number(text))
         if code is None:
-            raise self._refusal(text, f"one of {excerpt(', '.join(self.codes))}")
+            raise self._invalid(text, f"one of {_excerpt(', '.join(self.codes))}")
         return code
 
 
-class String(Attribute):
+class _StringAttribute(_Attribute):
     """Its first level is the empty text, which is what a sparse row means by leaving it out."""
 
     def __init__(self, name: str) -> None:
@@ -130,13 +134,13 @@ class String(Attribute):
         return self.codes.setdefault(text, len(self.codes))
 
 
-class Date(Attribute):
+class _DateAttribute(_Attribute):
     """`pattern` is in the notation of Java's SimpleDateFormat. Without one, dates are ISO 8601."""
 
     def __init__(self, name: str, pattern: str) -> None:
         super().__init__(name)
         self.pattern = pattern
-        self.format = _JAVA_FIELD.sub(_directive, pattern.replace("%", "%%"))
+        self.format = _JAVA_FIELD.sub(_strptime_directive, pattern.replace("%", "%%"))
 
     def column(self) -> Column:
         return Column(self.name, "date")
@@ -145,41 +149,45 @@ class Date(Attribute):
         try:
             moment = datetime.strptime(text, self.format) if self.format else datetime.fromisoformat(text)
         except (ValueError, re.error):  # the second is strptime's answer to a field named twice
-            raise self._refusal(text, f"a date like {self.pattern or '2001-04-03T12:00:00'}") from None
+            raise self._invalid(text, f"a date like {self.pattern or '2001-04-03T12:00:00'}") from None
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def declare(words: list[str]) -> Attribute:
+def _parse_attribute(words: list[str]) -> _Attribute:
     """The attribute that the words after `@attribute` describe."""
     if len(words) < 2:
-        raise Malformed("An @attribute needs a name and a type.")
-    name, kind, rest = unquoted(words[0]), words[1].lower(), words[2:]
+        raise _LineError("An @attribute needs a name and a type.")
+    name = _unquote(words[0])
+    kind = words[1].lower()
+    rest = words[2:]
     if kind == "{":
-        if rest[-1:] != ["}"] or len(rest) == 1 or {"{", "}"} & set(rest[:-1]):
-            raise Malformed(f"The values of {excerpt(name)} must be listed in one pair of braces.")
-        return Nominal(name, [unquoted(word) for word in rest[:-1]])
+        levels = rest[:-1]
+        if not levels or rest[-1] != "}" or "{" in levels or "}" in levels:
+            raise _LineError(f"The values of {_excerpt(name)} must be listed in one pair of braces.")
+        return _NominalAttribute(name, [_unquote(word) for word in levels])
     if kind == "date":
-        return Date(name, " ".join(map(unquoted, rest)))
+        return _DateAttribute(name, " ".join(map(_unquote, rest)))
     if kind == "relational":
-        raise Malformed(
-            f"{excerpt(name)} is relational: it holds several rows in each cell. Flatten it first."
+        raise _LineError(
+            f"{_excerpt(name)} is relational: it holds several rows in each cell. Flatten it first."
         )
     if kind == "string" and not rest:
-        return String(name)
+        return _StringAttribute(name)
     if kind in ("numeric", "real", "integer") and (not rest or rest[0][0] in "[("):  # a range may follow
-        return Attribute(name)
-    raise Malformed(
-        f"The type of {excerpt(name)} must be numeric, string, date or {{a, list}}, "
-        f"not {excerpt(' '.join(words[1:]))}. A name with spaces needs quotes."
+        return _Attribute(name)
+    raise _LineError(
+        f"The type of {_excerpt(name)} must be numeric, string, date or {{a, list}}, "
+        f"not {_excerpt(' '.join(words[1:]))}. A name with spaces needs quotes."
     )
 
 
-def _directive(field: re.Match[str]) -> str:
-    if field[2] is None:
-        return field[1] or "'"
-    if directive := _STRPTIME.get(field[0], _STRPTIME.get(field[2])):
+def _strptime_directive(field: re.Match[str]) -> str:
+    """What `strptime` takes for one field or quoted text of Java's notation."""
+    if field["letter"] is None:
+        return field["quoted"] or "'"
+    if directive := _STRPTIME.get(field[0], _STRPTIME.get(field["letter"])):
         return directive
-    raise Malformed(f"The date field {excerpt(field[0])} is not supported.")
+    raise _LineError(f"The date field {_excerpt(field[0])} is not supported.")
 
 
 def read_arff(path: Path, encoding: str | None = None) -> Relation:
@@ -190,11 +198,11 @@ def parse_arff(text: str, source: str) -> Relation:
     """The values are sparse if any row is. `source` names the text in messages."""
     lines = _Lines(text)
     try:
-        title, attributes = _header(lines)
-        values = _plain_rows(lines.remaining(), attributes)
+        title, attributes = _read_header(lines)
+        values = _read_plain_rows(lines.remaining(), attributes)
         if values is None:
-            values = _rows(lines, attributes)
-    except Malformed as error:
+            values = _read_rows(lines, attributes)
+    except _LineError as error:
         raise UserError(f"{source}, line {lines.number}: {error}") from None
     return Relation(source, tuple(attribute.column() for attribute in attributes), values, title)
 
@@ -209,44 +217,47 @@ class _Lines:
     def __iter__(self) -> Iterator[list[str]]:
         while self.number < len(self.lines):
             self.number += 1
-            if words := tokens(self.lines[self.number - 1]):
+            if words := _tokenize(self.lines[self.number - 1]):
                 yield words
 
     def remaining(self) -> list[str]:
         return self.lines[self.number :]
 
 
-def _header(lines: _Lines) -> tuple[str, list[Attribute]]:
+def _read_header(lines: _Lines) -> tuple[str, list[_Attribute]]:
     title = ""
-    attributes: dict[str, Attribute] = {}
+    attributes: dict[str, _Attribute] = {}
     for keyword, *words in lines:
         match keyword.lower():
             case "@relation":
-                title = " ".join(map(unquoted, words))
+                title = " ".join(map(_unquote, words))
             case "@attribute":
-                attribute = declare(words)
-                if attributes.setdefault(attribute.name, attribute) is not attribute:
-                    raise Malformed(f"The attribute {excerpt(attribute.name)} is declared twice.")
+                attribute = _parse_attribute(words)
+                if attribute.name in attributes:
+                    raise _LineError(f"The attribute {_excerpt(attribute.name)} is declared twice.")
+                attributes[attribute.name] = attribute
             case "@data" if not attributes:
-                raise Malformed("No @attribute comes before @data.")
+                raise _LineError("No @attribute comes before @data.")
             case "@data" if words:
-                raise Malformed("The rows must start on the line after @data.")
+                raise _LineError("The rows must start on the line after @data.")
             case "@data":
                 return title, list(attributes.values())
             case _:
-                raise Malformed(f"Expected @relation, @attribute or @data, not {excerpt(keyword)}.")
-    raise Malformed("The file ends with no @data line.")
+                raise _LineError(f"Expected @relation, @attribute or @data, not {_excerpt(keyword)}.")
+    raise _LineError("The file ends with no @data line.")
 
 
-def _plain_rows(lines: list[str], attributes: Sequence[Attribute]) -> np.ndarray | None:
-    """Read rows of one value between commas at NumPy's speed. Anything else, right or wrong, gives None."""
-    rows = [_MISSING.sub(_NAN, line) for line in lines if line.strip() and not line.lstrip().startswith("%")]
+def _read_plain_rows(lines: list[str], attributes: Sequence[_Attribute]) -> np.ndarray | None:
+    """A fast path through NumPy, for dense rows with commas. It gives None for anything else, valid or not."""
+    rows = [
+        _MISSING_FIELD.sub(_NAN, line) for line in lines if line.strip() and not line.lstrip().startswith("%")
+    ]
     if not rows:
         return None
     converters: dict[int | str, Callable[[str], float]] = {
-        place: cache(partial(_field, attribute))
-        for place, attribute in enumerate(attributes)
-        if type(attribute) is not Attribute
+        position: cache(partial(_read_field, attribute))
+        for position, attribute in enumerate(attributes)
+        if type(attribute) is not _Attribute
     }
     try:
         values = np.loadtxt(rows, delimiter=",", comments="%", ndmin=2, converters=converters)
@@ -255,31 +266,36 @@ def _plain_rows(lines: list[str], attributes: Sequence[Attribute]) -> np.ndarray
     return values if values.shape[1] == len(attributes) and not np.isinf(values).any() else None
 
 
-def _field(attribute: Attribute, text: str) -> float:
-    (token,) = tokens(text)
+def _read_field(attribute: _Attribute, text: str) -> float:
+    (token,) = _tokenize(text)
     return attribute.read("?" if token == _NAN else token)
 
 
-def _rows(lines: _Lines, attributes: Sequence[Attribute]) -> Matrix:
-    values, columns, ends = array("d"), array("q"), array("q", [0])
+def _read_rows(lines: _Lines, attributes: Sequence[_Attribute]) -> Matrix:
+    """Dense and sparse rows alike are gathered as the three arrays of a CSR matrix."""
+    values = array("d")
+    columns = array("q")
+    row_ends = array("q", [0])
     every_column = array("q", range(len(attributes)))
     any_sparse = False
     for words in lines:
         if len(words) > 3 and words[-3] == "{" and words[-1] == "}":
-            raise Malformed("This row has a weight, which no model here can use. Remove the weights.")
-        places = every_column
+            raise _LineError("This row has a weight, which no model here can use. Remove the weights.")
+        positions = every_column
         if words[0] == "{":
-            places, words = _sparse_entries(words, len(attributes))
+            positions, words = _sparse_entries(words, len(attributes))
             any_sparse = True
         elif len(words) != len(attributes):
-            raise Malformed(f"This row has {len(words)} values, and there are {len(attributes)} attributes.")
-        values.extend([attributes[place].read(word) for place, word in zip(places, words, strict=True)])
-        columns.extend(places)
-        ends.append(len(values))
-    shape = (len(ends) - 1, len(attributes))
+            raise _LineError(f"This row has {len(words)} values, and there are {len(attributes)} attributes.")
+        values.extend(
+            [attributes[position].read(word) for position, word in zip(positions, words, strict=True)]
+        )
+        columns.extend(positions)
+        row_ends.append(len(values))
+    shape = (len(row_ends) - 1, len(attributes))
     if not any_sparse:
         return np.asarray(values).reshape(shape)
-    matrix = sparse.csr_array((values, columns, ends), shape)
+    matrix = sparse.csr_array((values, columns, row_ends), shape)
     matrix.sort_indices()
     matrix.eliminate_zeros()
     return matrix
@@ -288,16 +304,16 @@ def _rows(lines: _Lines, attributes: Sequence[Attribute]) -> Matrix:
 def _sparse_entries(words: list[str], width: int) -> "tuple[array[int], list[str]]":
     """The positions and values of `{position value, ...}`. What it leaves out is 0, or the first level."""
     if words[-1] != "}" or len(words) % 2:
-        raise Malformed("A sparse row must have the form {position value, position value}.")
+        raise _LineError("A sparse row must have the form {position value, position value}.")
     try:
-        places = array("q", map(int, words[1:-1:2]))
+        positions = array("q", map(int, words[1:-1:2]))
     except (ValueError, OverflowError):
-        raise Malformed("Each entry of a sparse row must start with a position, counted from 0.") from None
-    if outside := [place for place in places if not 0 <= place < width]:
-        raise Malformed(f"There is no attribute at position {outside[0]}: they run from 0 to {width - 1}.")
-    if len(set(places)) < len(places):
-        raise Malformed("This sparse row gives one position twice.")
-    return places, words[2:-1:2]
+        raise _LineError("Each entry of a sparse row must start with a position, counted from 0.") from None
+    if outside := [position for position in positions if not 0 <= position < width]:
+        raise _LineError(f"There is no attribute at position {outside[0]}: they run from 0 to {width - 1}.")
+    if len(set(positions)) < len(positions):
+        raise _LineError("This sparse row gives one position twice.")
+    return positions, words[2:-1:2]
 
 
 def mulan_labels(path: Path) -> list[str]:

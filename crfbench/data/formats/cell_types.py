@@ -1,221 +1,259 @@
-"""From cells to typed columns. A column that cannot be read is no error until something needs it."""
+"""Inferring each column's type from its cells. A column that cannot be read is no error until something needs it."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crfbench.data.formats import dates, numbers
-from crfbench.data.formats.sheet import Sheet, as_text, is_ascii, is_text, matching
-from crfbench.data.relation import MISSING, Column, Fault, Kind, Relation, are_truths, as_number, tidy
+from crfbench.data.formats.dates import date_readings, look_like_dates, looks_like_a_date
+from crfbench.data.formats.numbers import assumed_decimal_mark, number_readings, split_units
+from crfbench.data.formats.sheet import Sheet, as_text, is_ascii, is_text, regex_matches
+from crfbench.data.relation import (
+    MISSING,
+    Column,
+    Fault,
+    Relation,
+    are_booleans,
+    has_fractions,
+    normalize_text,
+    parse_number,
+)
 from crfbench.errors import UserError
 from crfbench.limits import MAX_CLASSES, MAX_LEVELS, MAX_ROWS, require_memory, require_within
 
 _FEW_LEVELS = 20
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_CODE, _CODE_LIKE_NA = r"^[A-Z]{2,5}$", r"^([A-Z]{2}|APAC|EMEA)$"
+_SUFFIX_OF_A_CODE = re.compile(r"[a-z]|st|nd|rd|th|am|pm", re.IGNORECASE)  # as in 2B, 1st and 9am
 
-_Typed = tuple[Column, np.ndarray]
+_TypedColumn = tuple[Column, np.ndarray]
 
 
-def typed(sheet: Sheet, missing: Sequence[str] = ()) -> Relation:
-    """`missing` adds to the words that stand for no value."""
+def infer_types(sheet: Sheet, missing: Sequence[str] = ()) -> Relation:
+    """The sheet's columns as numbers, dates, levels or free text. `missing` adds to the words for no value."""
     rows, width = sheet.cells.shape
     require_within(MAX_ROWS, rows, "rows", sheet.source, "Use a sample of them.")
     require_memory(16 * rows * width, f"Reading {sheet.source}")
-    _refuse_totals(sheet)
-    values, columns = np.empty((rows, width), order="F"), []
-    gaps = pa.array([*MISSING, *missing], pa.large_string())
-    stand_ins = numbers.readings(gaps[len(MISSING) :])[sheet.decimal or "."]
-    for place, (name, cells) in enumerate(zip(sheet.cells.column_names, sheet.cells.columns, strict=True)):
-        column, values[:, place] = _typed(sheet, name, cells, gaps)
+    _refuse_a_row_of_totals(sheet)
+    missing_words = pa.array([*MISSING, *missing], pa.large_string())
+    missing_numbers = number_readings(missing_words[len(MISSING) :])[sheet.decimal or "."]
+    columns = []
+    matrix = np.empty((rows, width), order="F")
+    for name, cells, values in zip(sheet.cells.column_names, sheet.cells.columns, matrix.T, strict=True):
+        column, values[:] = _infer_column(sheet, name, cells, missing_words)
         if missing and column.kind == "numeric":
-            values[np.isin(values[:, place], stand_ins), place] = np.nan
+            values[np.isin(values, missing_numbers)] = np.nan
+        if np.isinf(values).any():
+            column = replace(column, fault=Fault(int(np.isinf(values).argmax()), "which is not finite"))
         columns.append(column)
-    for place in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
-        fault = Fault(int(np.isinf(values[:, place]).argmax()), "which is not finite")
-        columns[place] = replace(columns[place], fault=fault)
-    _refuse_a_second_header(sheet, columns, values)
+    _refuse_a_second_header(sheet, columns, matrix)
     return Relation(
         sheet.source,
         tuple(columns),
-        values,
+        matrix,
         index=sheet.index,
         notes=sheet.notes,
         locate=sheet.locate,
-        written=lambda name: np.asarray(sheet.text(name), dtype=object),
+        original_text=lambda name: np.asarray(sheet.text(name), dtype=object),
     )
 
 
-def _refuse_totals(sheet: Sheet) -> None:
-    if len(sheet.cells) > 2 and sheet.cells.num_columns and is_text(first := sheet.cells.column(0)):
-        last = first[-1].as_py() or ""
-        if _TOTAL.fullmatch(last.strip()) and pc.sum(pc.equal(first, last)).as_py() == 1:
-            raise UserError(f"{sheet.source}, {sheet.locate(len(first) - 1)}: Remove this row of totals.")
+def _refuse_a_row_of_totals(sheet: Sheet) -> None:
+    """A last row that starts with a word such as `Total`, which no other row starts with."""
+    if len(sheet.cells) <= 2 or not sheet.cells.num_columns or not is_text(sheet.cells.column(0)):
+        return
+    first_column = sheet.cells.column(0)
+    word = first_column[-1].as_py() or ""
+    if _TOTAL.fullmatch(word.strip()) and pc.sum(pc.equal(first_column, word)).as_py() == 1:
+        raise UserError(f"{sheet.source}, {sheet.locate(len(first_column) - 1)}: Remove this row of totals.")
 
 
-def _refuse_a_second_header(sheet: Sheet, columns: Sequence[Column], values: np.ndarray) -> None:
+def _refuse_a_second_header(sheet: Sheet, columns: Sequence[Column], matrix: np.ndarray) -> None:
     """A first row of nothing but words that never recur, in columns whose other values do."""
-    recurring = 0
-    for column, cells in zip(columns, values.T, strict=True):
-        if len(cells) and not np.isnan(cells[0]):
-            if not column.levels or (cells[1:] == cells[0]).any():
+    columns_with_repeats = 0
+    for column, values in zip(columns, matrix.T, strict=True):
+        if len(values) and not np.isnan(values[0]):
+            if not column.levels or (values[1:] == values[0]).any():
                 return
-            recurring += 2 * len(column.levels) <= len(cells)
-    if recurring > 1:
+            columns_with_repeats += len(column.levels) <= len(values) / 2
+    if columns_with_repeats > 1:
         raise UserError(f"{sheet.source}, {sheet.locate(0)}: This row is like a second header. Remove it.")
 
 
-def _typed(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: pa.Array) -> _Typed:
+def _infer_column(sheet: Sheet, name: str, cells: pa.ChunkedArray, missing: pa.Array) -> _TypedColumn:
+    """A type that the file settles is kept. Text is tried as dates, then as numbers, and else is levels."""
     if pa.types.is_float64(cells.type):
         return Column(name), cells.to_numpy()
-    is_whole = pa.types.is_integer(cells.type) and not dates.looks_like_a_date(str(pc.min(cells)))
+    is_whole = pa.types.is_integer(cells.type) and not looks_like_a_date(str(pc.min(cells)))
     if is_whole or pa.types.is_floating(cells.type) or pa.types.is_null(cells.type):
         return Column(name), cells.cast(pa.float64(), safe=False).to_numpy()
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
-        seconds = (
-            cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy() / _PER_SECOND[cells.type.unit]
-        )
-        return Column(name, "date" if pa.types.is_timestamp(cells.type) else "numeric"), seconds
+        ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy()
+        column = Column(name, "date" if pa.types.is_timestamp(cells.type) else "numeric")
+        return column, ticks / _TICKS_PER_SECOND[cells.type.unit]
+
     text = as_text(cells)
-    if (plain := _in_plain_form(text, sheet, missing)) is not None:
-        return _typed(sheet, name, plain, missing)
-    words = _Words.of(name, text, missing)
+    parsed = _parse_with_arrow(text, sheet, missing)
+    if parsed is not None:
+        return _infer_column(sheet, name, parsed, missing)
+    words = _TextColumn(name, text, missing)
     if not len(words.distinct):
         return Column(name), np.full(len(cells), np.nan)
-    if found := _as_dates(words) or _as_numbers(words, sheet):
-        return found
-    if _are_codes(words.distinct):  # NA is then North America or Namibia, unless --missing names it too.
-        words = _Words.of(name, text, missing[1:])
+    if typed := _try_dates(words) or _try_numbers(words, sheet):
+        return typed
+    if _are_region_codes(words.distinct):  # NA is then North America or Namibia, unless --missing names it.
+        words = _TextColumn(name, text, missing[1:])
     return _as_levels(words)
 
 
-def _are_codes(words: pa.Array) -> bool:
-    are_short = matching(words, _CODE).all() and matching(words, _CODE_LIKE_NA).any()
-    return bool(are_short) and not are_truths(words.to_pylist())
-
-
-def _in_plain_form(text: pa.ChunkedArray, sheet: Sheet, missing: pa.Array) -> pa.ChunkedArray | None:
-    """Numbers or ISO dates, if Arrow can read every one. This only saves the time of weighing each word."""
+def _parse_with_arrow(text: pa.ChunkedArray, sheet: Sheet, missing: pa.Array) -> pa.ChunkedArray | None:
+    """A fast path: plain numbers or ISO dates, if Arrow can read every one."""
     first = text[0].as_py() if len(text) else ""
-    is_number = as_number(first) is not None and not dates.looks_like_a_date(first)
-    if is_number and numbers.usual_mark(sheet.decimal, sheet.regional) == "." and not _has_leading_zero(text):
-        form = pa.float64()
+    is_number = parse_number(first) is not None and not looks_like_a_date(first)
+    has_decimal_point = assumed_decimal_mark(sheet.decimal, sheet.has_semicolons) == "."
+    if is_number and has_decimal_point and not _has_leading_zero(text):
+        arrow_type = pa.float64()
     elif _ISO_DATE.fullmatch(first):
-        form = pa.timestamp("s")
+        arrow_type = pa.timestamp("s")
     else:
         return None
-    if pc.any(gaps := pc.is_in(text, missing)).as_py():
-        text = pc.if_else(gaps, None, text)
+    is_missing = pc.is_in(text, missing)
+    if pc.any(is_missing).as_py():
+        text = pc.if_else(is_missing, None, text)
     try:
-        plain = text.cast(form)
+        parsed = text.cast(arrow_type)
     except pa.ArrowInvalid:
         return None
-    return None if form == pa.float64() and pc.any(pc.is_nan(plain)).as_py() else plain  # such as `Nan`
+    has_word_like_nan = is_number and pc.any(pc.is_nan(parsed)).as_py()  # such as the name `Nan`
+    return None if has_word_like_nan else parsed
 
 
 def _has_leading_zero(text: pa.Array | pa.ChunkedArray) -> bool:
     """Whether any is a code such as 007."""
-    suspects = text.filter(pc.starts_with(text, "0"))
-    return len(suspects) > 0 and pc.any(pc.ascii_is_decimal(pc.utf8_slice_codeunits(suspects, 1))).as_py()
+    after_zero = pc.utf8_slice_codeunits(text.filter(pc.starts_with(text, "0")), 1)
+    return bool(pc.any(pc.ascii_is_decimal(after_zero)).as_py())
 
 
-@dataclass(frozen=True, eq=False)
-class _Words:
-    """A column of text as its `distinct` words, in order of appearance, and each row's place among them or -1."""
+def _are_region_codes(words: pa.Array) -> bool:
+    are_capitals = regex_matches(words, r"^[A-Z]{2,5}$").all()
+    has_region = are_capitals and regex_matches(words, r"^([A-Z]{2}|APAC|EMEA)$").any()
+    return bool(has_region) and not are_booleans(words.to_pylist())
 
-    name: str
-    distinct: pa.Array
-    codes: np.ndarray
 
-    @classmethod
-    def of(cls, name: str, text: pa.ChunkedArray, missing: pa.Array) -> "_Words":
+class _TextColumn:
+    """A column of text, dictionary-encoded so that each word is read once.
+
+    Attributes:
+        distinct: its words in order of appearance, without those that mean "missing".
+        codes: each row's position among them, or -1.
+        known_rows: the number of rows that have a word.
+    """
+
+    def __init__(self, name: str, text: pa.ChunkedArray, missing: pa.Array) -> None:
         encoded = text.combine_chunks().dictionary_encode()
-        kept = ~np.asarray(pc.is_in(encoded.dictionary, missing))
-        places = np.where(kept, kept.cumsum() - 1, -1)
-        return cls(name, encoded.dictionary.filter(kept), places[encoded.indices.to_numpy()])
+        is_value = ~np.asarray(pc.is_in(encoded.dictionary, missing))
+        self.name = name
+        self.distinct = encoded.dictionary.filter(is_value)
+        self.codes = np.where(is_value, is_value.cumsum() - 1, -1)[encoded.indices.to_numpy()]
+        self.known_rows = int((self.codes >= 0).sum())
 
-    @property
-    def known(self) -> int:
-        return int((self.codes >= 0).sum())
+    def by_row(self, by_word: np.ndarray) -> np.ndarray:
+        return np.append(by_word, np.nan)[self.codes]
 
-    def meaning(
-        self, kind: Kind, meanings: np.ndarray, levels: tuple[str, ...] = (), unit: str = ""
-    ) -> _Typed:
-        return Column(self.name, kind, levels, unit=unit), np.append(meanings, np.nan)[self.codes]
+    def in_most_rows(self, is_chosen: np.ndarray) -> bool:
+        return is_chosen[self.codes[self.codes >= 0]].mean() > 0.5
 
-    def mostly(self, chosen: np.ndarray) -> bool:
-        return chosen[self.codes[self.codes >= 0]].mean() > 0.5
-
-    def faulty(self, wrong: np.ndarray, reason: str) -> _Typed:
+    def unreadable(self, is_wrong: np.ndarray, reason: str) -> _TypedColumn:
+        """The column as text, with the first wrong word as its fault."""
         column, values = _as_levels(self)
-        fault = Fault(int((self.codes == wrong.argmax()).argmax()), reason)
-        return replace(column, kind="string", fault=fault), values
+        row = (self.codes == is_wrong.argmax()).argmax()
+        return replace(column, kind="string", fault=Fault(int(row), reason)), values
 
 
-def _as_numbers(words: _Words, sheet: Sheet) -> _Typed | None:
-    if not words.mostly(matching(words.distinct, r"\d|(?i:inf)")):
+def _try_numbers(words: _TextColumn, sheet: Sheet) -> _TypedColumn | None:
+    """None where the column is not meant as numbers."""
+    if not words.in_most_rows(regex_matches(words.distinct, r"\d|(?i:inf)")):
         return None
-    point, comma = numbers.readings(words.distinct).values()
-    units = np.full(len(point), "")
-    if np.isnan(point).any() and np.isnan(comma).any():
-        amounts, units = numbers.without_units(words.distinct)
-        point, comma = numbers.readings(amounts).values()
-    best = min(point, comma, key=lambda reading: np.isnan(reading).sum())
-    is_read = ~np.isnan(best)
-    are_whole = (np.floor(best) == best)[is_read].all()
-    if not words.mostly(is_read) or (are_whole and _has_leading_zero(words.distinct)):
+    with_point, with_comma = number_readings(words.distinct).values()
+    units = np.full(len(words.distinct), "")
+    if np.isnan(with_point).any() and np.isnan(with_comma).any():
+        amounts, units = split_units(words.distinct)
+        with_point, with_comma = number_readings(amounts).values()
+    values = min(with_point, with_comma, key=_count_nan)
+    is_number = ~np.isnan(values)
+    are_whole = not has_fractions(values)
+    if not words.in_most_rows(is_number) or (are_whole and _has_leading_zero(words.distinct)):
         return None
-    unit = Counter(units[is_read].tolist()).most_common(1)[0][0]
-    if (stray := ~is_read | (units != unit)).any():
-        # A stray word is a slip, unless it is a level such as `5+`, or one of many codes such as `A/5 21`.
-        are_few = are_whole and len(best) < min(_FEW_LEVELS, words.known)
-        if are_few or (~is_read).sum() > _FEW_LEVELS or len(set(units)) > _FEW_LEVELS:
+
+    [(unit, _)] = Counter(units[is_number].tolist()).most_common(1)
+    is_odd = ~is_number | (units != unit)
+    if is_odd.any():
+        # An odd word is a mistake, unless it is a level such as `5+`, or one of many codes such as `A/5 21`.
+        are_few = are_whole and len(values) < min(_FEW_LEVELS, words.known_rows)
+        are_levels = are_few and not (is_number.all() and _are_different_units(set(units) - {""}))
+        are_codes = _count_nan(values) > _FEW_LEVELS or len(set(units)) > _FEW_LEVELS
+        if are_levels or are_codes:
             return None
         usual = f"a number in the unit '{unit}'" if unit else "a plain number with no unit"
-        return words.faulty(stray, f"which is not {usual} like the rest of the column")
-    if np.isnan(point + comma).any() or not (doubtful := point != comma).any():
-        return words.meaning("numeric", best, unit=unit)
-    if sheet.decimal or not (sheet.regional or (np.abs(point) > np.abs(comma)).any()):
-        return words.meaning("numeric", comma if sheet.decimal == "," else point, unit=unit)
-    return words.faulty(doubtful, "whose mark may be for decimals or for thousands (write 1234 or 1.2340)")
+        return words.unreadable(is_odd, f"which is not {usual} like the rest of the column")
+
+    depends_on_mark = with_point != with_comma
+    if depends_on_mark.any() and not np.isnan(with_point + with_comma).any():
+        comma_may_group = (np.abs(with_point) > np.abs(with_comma)).any()
+        if sheet.decimal is None and (sheet.has_semicolons or comma_may_group):
+            reason = "whose mark may be for decimals or for thousands (write 1234 or 1.2340)"
+            return words.unreadable(depends_on_mark, reason)
+        values = with_comma if sheet.decimal == "," else with_point
+    return Column(words.name, unit=unit), words.by_row(values)
 
 
-def _as_dates(words: _Words) -> _Typed | None:
-    if not words.mostly(dates.look_like_dates(words.distinct)):
+def _are_different_units(suffixes: set[str]) -> bool:
+    """True of `g` and `kg`, but not of `year` and `years`, nor of the suffixes in `1st` and `2nd`."""
+    singulars = {suffix.removesuffix("s") for suffix in suffixes}
+    return len(singulars) > 1 and not all(map(_SUFFIX_OF_A_CODE.fullmatch, suffixes))
+
+
+def _try_dates(words: _TextColumn) -> _TypedColumn | None:
+    """None where the column is not meant as dates."""
+    if not words.in_most_rows(look_like_dates(words.distinct)):
         return None
-    best, *others = sorted(dates.readings(words.distinct), key=lambda reading: np.isnan(reading).sum())
+    best, *others = sorted(date_readings(words.distinct), key=_count_nan)
     if np.isnan(best).any():
-        are_numbers = matching(words.distinct, r"^\d+$").all()  # of which some happen to be like 20240131
-        return (
-            None
-            if are_numbers
-            else words.faulty(np.isnan(best), "which is not a date like the rest of the column")
-        )
+        if regex_matches(words.distinct, r"^\d+$").all():  # numbers, of which some happen to be like 20240131
+            return None
+        return words.unreadable(np.isnan(best), "which is not a date like the rest of the column")
     for other in others:
         if not np.isnan(other).any() and (other != best).any():
-            return words.faulty(other != best, "which may have the day or the month first (write 2024-01-31)")
-    return words.meaning("date", best)
+            reason = "which may have the day or the month first (write 2024-01-31)"
+            return words.unreadable(other != best, reason)
+    return Column(words.name, "date"), words.by_row(best)
 
 
-def _as_levels(words: _Words) -> _Typed:
-    """Text is nominal if its values recur, and else free."""
-    spellings = words.distinct
-    if not is_ascii(spellings):
-        spellings = pa.array(map(tidy, spellings.to_pylist()))
-    elif len(spellings) > MAX_CLASSES:  # Too many for levels or classes, so their order means nothing.
-        return words.meaning("string", np.arange(len(spellings)), tuple(spellings.to_pylist()))
-    codes = pc.rank(spellings, tiebreaker="dense").to_numpy().astype(int) - 1
-    levels = spellings.take(np.unique(codes, return_index=True)[1])
-    is_free = (
-        len(levels) > min(MAX_LEVELS, max(_FEW_LEVELS, words.known // 2)) or len(levels) == words.known > 2
+def _as_levels(words: _TextColumn) -> _TypedColumn:
+    """Text is nominal if its values recur, and else free text. The levels are sorted."""
+    distinct = words.distinct
+    if not is_ascii(distinct):
+        distinct = pa.array(map(normalize_text, distinct.to_pylist()))
+    elif len(distinct) > MAX_CLASSES:  # Too many for levels or classes, so they need no sorting.
+        return Column(words.name, "string", tuple(distinct.to_pylist())), words.by_row(
+            np.arange(len(distinct))
+        )
+    ranks = pc.rank(distinct, tiebreaker="dense").to_numpy().astype(int) - 1
+    _, first_of_each_rank = np.unique(ranks, return_index=True)
+    levels = tuple(distinct.take(first_of_each_rank).to_pylist())
+    are_too_many = len(levels) > min(MAX_LEVELS, max(_FEW_LEVELS, words.known_rows // 2))
+    none_recurs = len(levels) > 2 and len(levels) == words.known_rows
+    return Column(words.name, "string" if are_too_many or none_recurs else "nominal", levels), words.by_row(
+        ranks
     )
-    return words.meaning("string" if is_free else "nominal", codes, tuple(levels.to_pylist()))
+
+
+def _count_nan(values: np.ndarray) -> int:
+    return int(np.isnan(values).sum())

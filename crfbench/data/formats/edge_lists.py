@@ -8,216 +8,256 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crfbench.data.columns.features import as_numbers, require_sound
-from crfbench.data.formats.cell_types import typed
+from crfbench.data.formats.cell_types import infer_types
 from crfbench.data.formats.sheet import Sheet, as_text, column_names, saved_index
-from crfbench.data.relation import as_number, listing
+from crfbench.data.relation import listing, parse_number
 from crfbench.errors import UserError
 from crfbench.limits import MAX_EDGES, require_within
 
-_ENDS = (("source", "target"), ("from", "to"), ("src", "dst"))
-_WIDEST_LIST = 6
-_SLOTS_PER_NAME = 16
-
-_WEIGHTS = ("weight", "weights", "w", "similarity", "strength")
-_DISTANCE = re.compile(
+_END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
+_WEIGHT_NAMES = ("weight", "weights", "w", "similarity", "strength")
+_DISTANCE_NAME = re.compile(
     r"(?i)distance|(^|[^a-z])(dist|cost|length|km|miles|met(er|re)s|travel.?time)($|[^a-z])"
 )
-_RARE_ZEROS = 0.05
+_MAX_LIST_COLUMNS = 6
+_MAX_ZERO_DISTANCES = 0.05
+_MAX_SLOTS_PER_NAME = 16
 
 
-class UnknownNode(UserError):
-    """A pair names something that is not there."""
+class UnknownNodeError(UserError):
+    """An edge names a node that is not there."""
 
 
-class NearMiss(UnknownNode):
-    """The pairs do refer to these names, and the message says what keeps them from matching."""
+class NearMatchError(UnknownNodeError):
+    """The edges do refer to these nodes, and the message says what keeps them from matching."""
+
+
+class NodeNames:
+    """What the edges may name. `description` ends the message "'x' is not ...", as "a target of y.csv" would."""
+
+    def __init__(self, names: Sequence[str] | np.ndarray, description: str) -> None:
+        self.names = pa.array(names, pa.large_string())
+        self.description = description
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
-    """`ends` is (2, pairs): positions among the names that were joined. `named` is false for a bare matrix."""
+class EdgeList:
+    """`ends` is (2, edges), of positions among the nodes. `names_its_nodes` is false for a bare matrix."""
 
     ends: np.ndarray
-    weights: np.ndarray | None
-    notes: tuple[str, ...]
-    named: bool = True
+    weights: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    names_its_nodes: bool = True
 
 
-def join(sheet: Sheet, names: Sequence[str] | np.ndarray, what: str) -> Pairs:
-    """Match a raw sheet's pairs to `names`, as text. `what` says what each is, as in "a target of x.csv"."""
+def read_edges(sheet: Sheet, nodes: NodeNames, reads_distances: bool) -> EdgeList:
+    """Match a sheet's edges to the nodes, as text. With `reads_distances`, distances become weights."""
     require_within(MAX_EDGES, len(sheet.cells), "pairs", sheet.source, "Use a part of the graph.")
-    known = pa.array(names, pa.large_string())
-    if len(sheet.cells.columns) - bool(sheet.index) < 2:
+    if sheet.cells.num_columns - bool(sheet.index) < 2:
         raise UserError(f"{sheet.source} needs two columns, from and to, and may have a third with weights.")
-    sheet = _without_comments(sheet, known)
-    pairs = _from_matrix(sheet, known, what) if _is_matrix(sheet, known) else _from_list(sheet, known, what)
-    return replace(pairs, notes=(*sheet.notes, *pairs.notes))
+    sheet = _drop_comments(sheet, nodes.names)
+    read = _read_matrix if _is_matrix(sheet, nodes.names) else _read_list
+    edges = read(sheet, nodes, reads_distances)
+    return replace(edges, notes=(*sheet.notes, *edges.notes))
 
 
-def _without_comments(sheet: Sheet, known: pa.Array) -> Sheet:
-    """A line that starts with # or % is a pair only where a name starts so."""
-    starts = as_text(sheet.cells.column(0))
-    is_comment = np.zeros(len(starts), dtype=bool)
+def _drop_comments(sheet: Sheet, names: pa.Array) -> Sheet:
+    """A line that starts with # or % is a comment, unless some node's name starts so."""
+    first_column = as_text(sheet.cells.column(0))
+    is_comment = np.zeros(len(first_column), dtype=bool)
     for mark in "#%":
-        if not pc.any(pc.starts_with(known, mark)).as_py():
-            is_comment |= np.asarray(pc.starts_with(starts, mark))
-    return sheet.taking(np.flatnonzero(~is_comment)) if is_comment.any() else sheet
+        if not pc.any(pc.starts_with(names, mark)).as_py():
+            is_comment |= np.asarray(pc.starts_with(first_column, mark))
+    return sheet.take(np.flatnonzero(~is_comment)) if is_comment.any() else sheet
 
 
-def _row(sheet: Sheet, place: int) -> list[str]:
-    return [as_text(column[place:][:1])[0].as_py() for column in sheet.cells.columns]
+def _row(sheet: Sheet, position: int) -> list[str]:
+    return [as_text(column[position:][:1])[0].as_py() for column in sheet.cells.columns]
 
 
-def _under_first_row(sheet: Sheet) -> Sheet:
-    below = sheet.taking(np.arange(1, len(sheet.cells)))
-    cells = below.cells.rename_columns(column_names(_row(sheet, 0), sheet.source))
-    return replace(below, cells=cells, index=saved_index(cells), headed=True)
+def _first_row_as_header(sheet: Sheet) -> Sheet:
+    body = sheet.take(np.arange(1, len(sheet.cells)))
+    cells = body.cells.rename_columns(column_names(_row(sheet, 0), sheet.source))
+    return replace(body, cells=cells, index=saved_index(cells), has_header=True)
 
 
-def _is_matrix(sheet: Sheet, known: pa.Array) -> bool:
+def _is_matrix(sheet: Sheet, names: pa.Array) -> bool:
     """A square of numbers, with or without names above and beside it. A short list can have that shape too."""
     rows, columns = sheet.cells.shape
-    is_square = abs(rows - columns) <= 1 and (rows - len(known) in (0, 1) or rows > _WIDEST_LIST)
-    if not is_square or columns < len(known) <= _WIDEST_LIST:
+    has_a_row_per_node = rows - len(names) in (0, 1)
+    is_square = abs(rows - columns) <= 1 and (has_a_row_per_node or rows > _MAX_LIST_COLUMNS)
+    if not is_square or columns < len(names) <= _MAX_LIST_COLUMNS:
         return False
-    headings = {name.lower() for name in (sheet.cells.column_names if sheet.headed else _row(sheet, 0))}
-    last = _row(sheet, -1)
-    are_numbers = all(as_number(cell.replace(",", ".")) is not None for cell in last[1:])
-    may_be_a_list = len(known) <= 3 and not sheet.index and last[1] in known.to_pylist()
-    return are_numbers and not may_be_a_list and not any({*ends} <= headings for ends in _ENDS)
+    header = {name.lower() for name in (sheet.cells.column_names if sheet.has_header else _row(sheet, 0))}
+    has_header_of_a_list = any(header.issuperset(ends) for ends in _END_NAMES)
+    last_row = _row(sheet, -1)
+    are_numbers = all(parse_number(cell.replace(",", ".")) is not None for cell in last_row[1:])
+    may_be_a_list = len(names) <= 3 and not sheet.index and last_row[1] in names.to_pylist()
+    return are_numbers and not may_be_a_list and not has_header_of_a_list
 
 
-def _from_matrix(sheet: Sheet, known: pa.Array, what: str) -> Pairs:
-    size = len(known)
-    sheet = _under_first_row(sheet) if len(sheet.cells) == size + 1 else sheet
-    columns = sheet.cells.column_names[-size:]
-    labels = [sheet.text(name) for name in sheet.cells.column_names[:-size]]
-    labels += [pa.chunked_array([columns], pa.large_string())] if sheet.headed else []
-    orders = [_places(text, known) for text in labels]
+def _read_matrix(sheet: Sheet, nodes: NodeNames, reads_distances: bool) -> EdgeList:
+    size = len(nodes.names)
+    if len(sheet.cells) == size + 1:
+        sheet = _first_row_as_header(sheet)
+    value_columns = sheet.cells.column_names[-size:]
+    axis_labels = [sheet.text(name) for name in sheet.cells.column_names[:-size]]
+    if sheet.has_header:
+        axis_labels.append(pa.chunked_array([value_columns], pa.large_string()))
+    orders = [_node_positions(labels, nodes.names) for labels in axis_labels]
     is_named = bool(orders) and all(len(np.unique(order[order >= 0])) == size for order in orders)
-    is_bare = all(text.to_pylist() == [*map(str, range(size))] for text in labels)  # or numbered by pandas
-    if (len(sheet.cells), len(columns)) != (size, size) or not (is_named or is_bare):
-        raise UnknownNode(f"{sheet.source} is a matrix, and needs {size:,} rows and columns, each {what}.")
-    values = np.column_stack([amounts(sheet, name) for name in columns])
-    row, column = np.nonzero(values)
-    ends, weights = (
-        np.stack([orders[0][row], orders[-1][column]] if is_named else [row, column]),
-        values[row, column],
-    )
+    is_bare = all(labels.to_pylist() == list(map(str, range(size))) for labels in axis_labels)  # or numbered
+    if (len(sheet.cells), len(value_columns)) != (size, size) or not (is_named or is_bare):
+        raise UnknownNodeError(
+            f"{sheet.source} is a matrix, and needs {size:,} rows and columns, each {nodes.description}."
+        )
+    values = np.column_stack([_read_weights(sheet, name) for name in value_columns])
+    rows, columns = np.nonzero(values)
+    weights = values[rows, columns]
+    ends = np.stack([orders[0][rows], orders[-1][columns]] if is_named else [rows, columns])
     notes = [f"Read {sheet.source} as a matrix" + ("." if is_named else ", in the order of the table.")]
-    if sheet.distances and are_distances(values, np.eye(size, dtype=bool)):
-        weights = closeness(weights)
+    if reads_distances and _look_like_distances(values, np.eye(size, dtype=bool)):
+        weights = _distances_to_weights(weights)
         notes.append("Its diagonal alone is 0, so it holds distances: near pairs are tied hardest.")
-    return Pairs(ends, weights, tuple(notes), is_named)
+    return EdgeList(ends, weights, tuple(notes), is_named)
 
 
-def _from_list(sheet: Sheet, known: pa.Array, what: str) -> Pairs:
-    if not sheet.headed and len(sheet.cells):  # A header has neither a known name nor a number.
-        first = _row(sheet, 0)
-        is_pair = pc.any(pc.is_in(pa.array(first[:2]), known)).as_py() or as_number(first[0]) is not None
-        if not is_pair or tuple(cell.lower() for cell in first[:2]) in _ENDS:
-            sheet = _under_first_row(sheet)
+def _read_list(sheet: Sheet, nodes: NodeNames, reads_distances: bool) -> EdgeList:
+    if not sheet.has_header and len(sheet.cells) and _is_list_header(_row(sheet, 0), nodes.names):
+        sheet = _first_row_as_header(sheet)
     names = [name for name in sheet.cells.column_names if name != sheet.index]
-    lower = {name.lower(): name for name in names}
-    columns = next(([lower[end] for end in ends] for ends in _ENDS if {*ends} <= {*lower}), names[:2])
-    others = [name for name in names if name not in columns]
-    ends = np.stack([_positions(sheet, column, others, known, what) for column in columns])
-    column, weights, meaning = weight_column(sheet, others, ends[0] == ends[1])
+    end_columns = _end_columns(names)
+    others = [name for name in names if name not in end_columns]
+    ends = np.stack([_read_end(sheet, column, others, nodes) for column in end_columns])
+
+    column = next((name for name in others if name.lower() in _WEIGHT_NAMES), None)
+    holds_distances = False
+    if column is None and reads_distances:
+        is_self_loop = ends[0] == ends[1]
+        column = next((name for name in others if _holds_distances(sheet, name, is_self_loop)), None)
+        holds_distances = column is not None
+    if (
+        column is None and others and not sheet.has_header
+    ):  # Under a header it may be anything, such as a time.
+        column = others[0]
+
     unused = [name for name in others if name != column]
     notes = [f"Not used in {sheet.source}: {listing(unused)}. Weights go under 'weight'."] if unused else []
-    notes += [f"Weights: the column '{column}' of {sheet.source}{meaning}."] if column else []
-    return Pairs(ends, weights, tuple(notes))
+    if column is None:
+        return EdgeList(ends, notes=tuple(notes))
+    weights = _read_weights(sheet, column)
+    note = f"Weights: the column '{column}' of {sheet.source}"
+    if holds_distances:
+        weights = _distances_to_weights(weights)
+        note += ", as distances: near pairs are tied hardest"
+    return EdgeList(ends, weights, (*notes, f"{note}."))
 
 
-def _positions(sheet: Sheet, column: str, others: list[str], known: pa.Array, what: str) -> np.ndarray:
+def _is_list_header(row: list[str], names: pa.Array) -> bool:
+    """A header has the usual names for the two ends, or else has neither a node's name nor a number."""
+    is_edge = pc.any(pc.is_in(pa.array(row[:2]), names)).as_py() or parse_number(row[0]) is not None
+    return tuple(cell.lower() for cell in row[:2]) in _END_NAMES or not is_edge
+
+
+def _end_columns(names: list[str]) -> list[str]:
+    by_lower_case = {name.lower(): name for name in names}
+    for source, target in _END_NAMES:
+        if source in by_lower_case and target in by_lower_case:
+            return [by_lower_case[source], by_lower_case[target]]
+    return names[:2]
+
+
+def _read_end(sheet: Sheet, column: str, other_columns: list[str], nodes: NodeNames) -> np.ndarray:
+    """The node that each row of `column` names. Where one is unknown, the error gives the likely cause."""
     text = sheet.text(column)
-    places = _places(text, known)
-    if not (absent := places < 0).any():
-        return places
-    row = int(absent.argmax())
-    message = f"{sheet.source}, {sheet.locate(row)}: '{text[row].as_py()[:60]}' is not {what}."
-    if _look_up(pc.utf8_ltrim(text, "0"), pc.utf8_ltrim(known, "0")).min() >= 0:
-        raise NearMiss(f"{message} The two differ in their leading zeros. Write the ids alike in both files.")
-    for name in others if absent.all() and sheet.headed else ():
-        if _look_up(sheet.text(name), known).min() >= 0:
-            raise NearMiss(
-                f"{message} The column '{column}' was taken for an end, though '{name}' would fit. "
-                f"Remove '{column}', or name the two ends source and target."
-            )
-    raise UnknownNode(message)
+    positions = _node_positions(text, nodes.names)
+    is_unknown = positions < 0
+    if not is_unknown.any():
+        return positions
+    row = int(is_unknown.argmax())
+    message = f"{sheet.source}, {sheet.locate(row)}: '{text[row].as_py()[:60]}' is not {nodes.description}."
+    if _index_in(pc.utf8_ltrim(text, "0"), pc.utf8_ltrim(nodes.names, "0")).min() >= 0:
+        raise NearMatchError(
+            f"{message} The two differ in their leading zeros. Write the ids alike in both files."
+        )
+    if is_unknown.all() and sheet.has_header:
+        for other in other_columns:
+            if _index_in(sheet.text(other), nodes.names).min() >= 0:
+                raise NearMatchError(
+                    f"{message} The column '{column}' was taken for an end, though '{other}' would fit. "
+                    f"Remove '{column}', or name the two ends source and target."
+                )
+    raise UnknownNodeError(message)
 
 
-def _places(text: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
-    """A whole number may be written as a float in either file, as NumPy and pandas write it."""
-    places = _look_up(text, known)
-    if (places < 0).any():
-        places = np.where(places < 0, _look_up(_as_whole(text), _as_whole(known)), places)
-    return places
+def _node_positions(text: pa.ChunkedArray, names: pa.Array) -> np.ndarray:
+    """As `_index_in`, but either file may write a whole number as a float, as NumPy and pandas do."""
+    positions = _index_in(text, names)
+    if (positions < 0).any():
+        as_integers = _index_in(_floats_as_integers(text), _floats_as_integers(names))
+        positions = np.where(positions < 0, as_integers, positions)
+    return positions
 
 
-def _as_whole(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _floats_as_integers(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """`7.0` and `7.000e+00` become `7`."""
     if pc.all(pc.match_substring_regex(text, r"^\d\.\d+e\+\d\d$")).as_py():
         text = text.cast(pa.float64()).cast(pa.large_string())
     return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
 
 
-def _look_up(text: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
-    """Each text's position in `known`, or -1. Small numbers index a table, which is far quicker than hashing."""
-    if _are_integers(known) and _are_integers(text):
-        numbers = np.asarray(known.cast(pa.int64()))
-        if (beyond := numbers.max() + 1) <= _SLOTS_PER_NAME * len(known):
-            table = np.full(beyond + 1, -1, dtype=np.int32)
-            table[numbers] = np.arange(len(known))
+def _index_in(text: pa.ChunkedArray, names: pa.Array) -> np.ndarray:
+    """Each text's position in `names`, or -1. Small numbers index a table, which is far quicker than hashing."""
+    if _are_integers(names) and _are_integers(text):
+        numbers = np.asarray(names.cast(pa.int64()))
+        if numbers.max() < _MAX_SLOTS_PER_NAME * len(names):
+            table = np.full(numbers.max() + 2, -1, dtype=np.int32)  # The last slot takes any larger number.
+            table[numbers] = np.arange(len(names))
             return table.take(np.asarray(text.cast(pa.int64())), mode="clip")
-    return np.asarray(pc.index_in(text, known).fill_null(-1))
+    return np.asarray(pc.index_in(text, names).fill_null(-1))
 
 
 def _are_integers(text: pa.Array | pa.ChunkedArray) -> bool:
-    """Whether each is the one spelling of a number that fits 64 bits. `007` is another name than `7`."""
+    """Whether each is the usual spelling of a number that fits 64 bits. `007` is another name than `7`."""
     if not pc.all(pc.ascii_is_decimal(text)).as_py():
         return False
     digits = np.asarray(pc.binary_length(text))
-    return digits.max() <= 18 and not (np.asarray(pc.starts_with(text, "0")) & (digits > 1)).any()
+    has_leading_zero = np.asarray(pc.starts_with(text, "0")) & (digits > 1)
+    return digits.max() <= 18 and not has_leading_zero.any()
 
 
-def weight_column(
-    sheet: Sheet, names: list[str], is_self: np.ndarray
-) -> tuple[str | None, np.ndarray | None, str]:
-    """The column, its weights, and a clause on how it was read. Under a header it may be anything, such as a time."""
-    for name in names:
-        if name.lower() in _WEIGHTS:
-            return name, amounts(sheet, name), ""
-    for name in names if sheet.distances else ():
-        starts_at_zero = is_self.any() and {
-            *map(as_number, sheet.text(name).filter(is_self).to_pylist())
-        } == {0}
-        if _DISTANCE.search(name) or (starts_at_zero and are_distances(amounts(sheet, name), is_self)):
-            return name, closeness(amounts(sheet, name)), ", as distances: near pairs are tied hardest"
-    return (names[0], amounts(sheet, names[0]), "") if names and not sheet.headed else (None, None, "")
-
-
-def are_distances(values: np.ndarray, is_self: np.ndarray) -> bool:
-    """Whether each thing is 0 from itself, and hardly from any other. Among weights, 0 means no edge."""
-    others = values[~is_self]
-    return (
-        not values[is_self].any() and (others == 0).sum() < _RARE_ZEROS * len(others) and np.ptp(others) > 0
-    )
-
-
-def closeness(distances: np.ndarray) -> np.ndarray:
-    """Weights that fall from 1, and that do not depend on the unit."""
-    return (
-        np.exp(-distances / distances[distances > 0].mean()) if distances.any() else np.ones(len(distances))
-    )
-
-
-def amounts(sheet: Sheet, name: str) -> np.ndarray:
-    relation = typed(replace(sheet, cells=sheet.cells.select([name])))
-    require_sound(relation, name, "Mend it.")  # --missing is not for weights
-    weights = as_numbers(relation, name, "a number to serve as a weight.")
-    if (wrong := ~(weights >= 0)).any():
-        raise relation.refusal(
-            name, int(wrong.argmax()), "and a weight must be a number that is not negative."
+def _read_weights(sheet: Sheet, name: str) -> np.ndarray:
+    relation = infer_types(replace(sheet, cells=sheet.cells.select([name])))
+    relation.require_readable(name, "Mend it.")  # --missing is not for weights.
+    weights = relation.as_numbers(name, "a number to serve as a weight.")
+    is_valid = weights >= 0
+    if not is_valid.all():
+        raise relation.cell_error(
+            name, is_valid.argmin(), "and a weight must be a number that is not negative."
         )
     return weights
+
+
+def _holds_distances(sheet: Sheet, name: str, is_self_loop: np.ndarray) -> bool:
+    """Judged by the column's name, or else by its values."""
+    if _DISTANCE_NAME.search(name):
+        return True
+    if not is_self_loop.any():
+        return False
+    on_self_loops = sheet.text(name).filter(is_self_loop).to_pylist()
+    are_zeros = all(parse_number(cell) == 0 for cell in on_self_loops)
+    return are_zeros and _look_like_distances(_read_weights(sheet, name), is_self_loop)
+
+
+def _look_like_distances(values: np.ndarray, is_self_loop: np.ndarray) -> bool:
+    """Whether each node is 0 from itself, and hardly from any other. Among weights, 0 means no edge."""
+    others = values[~is_self_loop]
+    few_others_are_zero = (others == 0).sum() < _MAX_ZERO_DISTANCES * len(others)
+    return not values[is_self_loop].any() and few_others_are_zero and np.ptp(others) > 0
+
+
+def _distances_to_weights(distances: np.ndarray) -> np.ndarray:
+    """exp(−d / mean distance), which does not depend on the unit."""
+    if not distances.any():
+        return np.ones(len(distances))
+    return np.exp(-distances / distances[distances > 0].mean())

@@ -1,8 +1,8 @@
 """DataFrames, in memory or saved as Parquet."""
 
 from pathlib import Path
-from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from crfbench.data.formats.opening import reading
@@ -11,26 +11,23 @@ from crfbench.errors import UserError
 from crfbench.limits import require_memory, require_room
 
 
-def from_frame(frame: Any, source: str) -> Sheet:
+def from_frame(frame: object, source: str) -> Sheet:
     """An index that does more than count the rows from 0 becomes the first column."""
-    import pandas as pd
-
     if not isinstance(frame, pd.DataFrame):
         raise UserError(f"{source} must be a pandas DataFrame, not {type(frame).__name__}.")
-    counts = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
-    levels = [] if counts else [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    parts = [(level.name, level) for level in levels if level.name not in frame.columns]
-    indexed, parts = bool(parts), [*parts, *frame.items()]
-    columns = [
-        as_column(part.to_numpy() if isinstance(part.dtype, pd.SparseDtype) else part) for _, part in parts
-    ]
-    names = column_names(["" if name is None else str(name) for name, _ in parts], source)
-    cells = pa.table(columns, names=names)
-    return Sheet(source, cells, index=names[0] if indexed else saved_index(cells))
+    index = frame.index
+    counts_rows = index.name is None and index.equals(pd.RangeIndex(len(frame)))
+    levels = [] if counts_rows else [index.get_level_values(level) for level in range(index.nlevels)]
+    index_columns = [(level.name, level) for level in levels if level.name not in frame.columns]
+    header, columns = [], []
+    for name, values in [*index_columns, *frame.items()]:
+        header.append("" if name is None else str(name))
+        columns.append(as_column(values.to_numpy() if isinstance(values.dtype, pd.SparseDtype) else values))
+    cells = pa.table(columns, names=column_names(header, source))
+    return Sheet(source, cells, index=cells.column_names[0] if index_columns else saved_index(cells))
 
 
 def read_parquet(path: Path) -> Sheet:
-    import pandas as pd
     from pyarrow.parquet import ParquetFile
 
     with reading(path, "a Parquet file"), ParquetFile(path) as file:

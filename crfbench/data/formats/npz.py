@@ -11,7 +11,7 @@ from crfbench.data.formats.opening import reading
 from crfbench.data.graphs import make_graph
 from crfbench.errors import UserError
 from crfbench.limits import require_room
-from crfbench.problem import UNLABELLED, Graph, Matrix
+from crfbench.problem import UNLABELLED, Graph
 
 _MASKS = ("train_masks", "val_masks", "test_masks")
 _LAYOUTS = (
@@ -33,34 +33,32 @@ def read_npz(path: Path, name: str) -> Graph:
             return _from_edge_list(arrays, name)
 
 
-def read_npz_in(folder: Path, name: str) -> Graph:
-    return read_npz(folder / f"{name.replace('-', '_')}.npz", name)
-
-
 def _from_edge_list(arrays: Mapping[str, np.ndarray], name: str) -> Graph:
-    key = "node_features" if "node_features" in arrays else "node_labels"
-    if key not in arrays:
+    if "node_features" not in arrays and "node_labels" not in arrays:
         raise UserError(f"{name} has neither node_labels nor node_features. A graph holds {_LAYOUTS}.")
-    features, edges = arrays[key], arrays["edges"]
-    labels = labels_of(arrays, "node_labels", features.shape[0])
+    features = arrays.get("node_features")
+    if features is None:
+        features = np.empty((len(arrays["node_labels"]), 0))
+    edges = arrays["edges"]
+    labels = node_labels(arrays, "node_labels", features.shape[0])
     if edges.ndim != 2 or 2 not in edges.shape or (edges % 1).any():
         raise UserError(f"The edges of {name} must be pairs of node numbers; their shape is {edges.shape}.")
     edges = (edges.T if edges.shape[1] == 2 else edges).astype(np.int64)
-    features = features if key == "node_features" else np.empty((len(labels), 0))
-    given = given_splits(arrays, _MASKS, name, len(labels)) if any(key in arrays for key in _MASKS) else []
+    has_masks = any(key in arrays for key in _MASKS)
+    given = splits_from_masks(arrays, _MASKS, name, len(labels)) if has_masks else []
     return make_graph(name, features, edges, labels, weights=arrays.get("edge_weights"), given=given)
 
 
-def given_splits(
+def splits_from_masks(
     arrays: Mapping[str, np.ndarray], keys: Sequence[str], name: str, nodes: int
 ) -> list[Sequence[np.ndarray]]:
     """The nodes of each part of each split. A part with one mask has it in every split."""
     masks = [_masks(arrays, key, name, nodes) for key in keys]
-    if len({len(part) for part in masks} - {1}) > 1:
+    split_counts = {len(part) for part in masks if len(part) != 1}
+    if len(split_counts) > 1:
         raise UserError(f"The masks of {name} hold different numbers of splits.")
-    return [
-        [np.flatnonzero(mask) for mask in split] for split in zip(*np.broadcast_arrays(*masks), strict=True)
-    ]
+    splits = zip(*np.broadcast_arrays(*masks), strict=True)
+    return [[np.flatnonzero(mask) for mask in split] for split in splits]
 
 
 def _masks(arrays: Mapping[str, np.ndarray], key: str, name: str, nodes: int) -> np.ndarray:
@@ -75,14 +73,12 @@ def _masks(arrays: Mapping[str, np.ndarray], key: str, name: str, nodes: int) ->
 
 def _from_csr_parts(arrays: Mapping[str, np.ndarray], name: str) -> Graph:
     adjacency = _csr(arrays, "adj").tocoo()
-    labels = labels_of(arrays, "labels", adjacency.shape[0])
+    labels = node_labels(arrays, "labels", adjacency.shape[0])
     if adjacency.shape != (len(labels), len(labels)):
         raise UserError(f"{name} has {len(labels):,} labels and an adjacency of shape {adjacency.shape}.")
-    features: Matrix = (
-        _csr(arrays, "attr")
-        if "attr_data" in arrays
-        else arrays.get("attr_matrix", np.empty((len(labels), 0)))
-    )
+    features = _csr(arrays, "attr") if "attr_data" in arrays else arrays.get("attr_matrix")
+    if features is None:
+        features = np.empty((len(labels), 0))
     return make_graph(name, features, np.array(adjacency.coords), labels, weights=adjacency.data)
 
 
@@ -93,7 +89,7 @@ def _csr(arrays: Mapping[str, np.ndarray], prefix: str) -> sparse.csr_array:
     return matrix
 
 
-def labels_of(arrays: Mapping[str, np.ndarray], key: str, nodes: int) -> np.ndarray:
-    """A graph that is only to be predicted needs none."""
+def node_labels(arrays: Mapping[str, np.ndarray], key: str, nodes: int) -> np.ndarray:
+    """(nodes,). A graph that is only to be predicted may have no labels."""
     labels = arrays.get(key, np.full(nodes, UNLABELLED))
     return labels[:, 0] if labels.shape[1:] == (1,) else labels

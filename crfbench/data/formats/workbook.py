@@ -4,84 +4,91 @@ import warnings
 import zipfile
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import iterparse
 
 import pyarrow as pa
+from openpyxl import Workbook, load_workbook
+from openpyxl.utils.datetime import from_excel
+from openpyxl.worksheet.cell_range import CellRange
 
 from crfbench.data.formats.header import SAMPLE_ROWS, find_header, table_start
-from crfbench.data.formats.numbers import decimal_mark
+from crfbench.data.formats.numbers import detect_decimal_mark
 from crfbench.data.formats.opening import reading
-from crfbench.data.formats.sheet import Hints, Sheet, as_column, saved_index, without_padding
-from crfbench.data.relation import find, listing, matches
+from crfbench.data.formats.sheet import ReadOptions, Sheet, as_column, drop_blanks, saved_index
+from crfbench.data.relation import find_name, listing, matching_names
 from crfbench.errors import UserError, unknown
 from crfbench.limits import require_memory, require_room
 
-_Rows = dict[int, list[Any]]
+_Rows = dict[int, list[object]]
 """The rows that are not empty, all of one length, by the number that Excel shows."""
 
 _XML = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
-_SERIALS = 10_000, 80_000  # Excel's numbers for the days from 1927 to 2119
+_DATE_SERIALS = 10_000, 80_000  # Excel's numbers for the days from 1927 to 2119
 
 
-def read_workbook(path: Path, hints: Hints) -> Sheet:
-    from openpyxl import load_workbook
-
+def read_workbook(path: Path, options: ReadOptions) -> Sheet:
     with reading(path, "an Excel workbook"), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
         require_room(sum(member.file_size for member in zipfile.ZipFile(file).infolist()), path, growth=4)
         book = load_workbook(file, read_only=True, data_only=True)
-        title, numbered = _chosen_sheet(book, path, hints)
-        merged = _merged_ranges(book[title], path)
-    _fill(numbered, merged, across=False)  # A title that is merged across the table must not pass for a row.
-    margin = min(next(at for at, cell in enumerate(row) if cell is not None) for row in numbered.values())
-    sample = [row[margin:] for row in _sample(numbered)]
-    header = find_header(sample, len(sample[0]), str(path), hints)
-    body = dict(list(numbered.items())[header.body :])
-    _fill(body, merged, across=True)
+        title, rows = _choose_sheet(book, path, options)
+        merged = _merged_ranges(book, title, path)
+    _fill_merged(rows, merged, across=False)  # A title merged across the table must not pass for a row.
+    left_margin = min(next(at for at, cell in enumerate(row) if cell is not None) for row in rows.values())
+    sample = [row[left_margin:] for row in _sample_as_text(rows)]
+    header = find_header(sample, len(sample[0]), str(path), options)
 
-    rows, numbers = list(body.values()), list(body)
-    columns = [_column([row[margin + at] for row in rows], book.epoch) for at in range(len(header.names))]
-    cells, kept = without_padding(pa.table(columns, names=header.names), header.present)
+    row_numbers = list(rows)[header.first_data_row :]
+    _fill_merged({number: rows[number] for number in row_numbers}, merged, across=True)
+    body = [rows[number][left_margin:] for number in row_numbers]
+    columns = [_as_column([row[at] for row in body], book.epoch) for at in range(len(header.names))]
+    cells, kept = drop_blanks(pa.table(columns, names=header.names), header.is_in_file)
+    texts = (cell for row in body[:SAMPLE_ROWS] for cell in row if isinstance(cell, str))
     return Sheet(
         str(path),
         cells,
         index=saved_index(cells),
-        headed=header.present,
-        decimal=decimal_mark(cell for row in rows[:SAMPLE_ROWS] for cell in row if isinstance(cell, str)),
+        has_header=header.is_in_file,
+        decimal=detect_decimal_mark(texts),
         notes=(f"Read the sheet '{title}'.", *header.notes) if len(book.worksheets) > 1 else header.notes,
-        locate=lambda row: f"row {numbers[kept[row]]}",
+        locate=lambda row: f"row {row_numbers[kept[row]]}",
     )
 
 
-def _chosen_sheet(book: Any, path: Path, hints: Hints) -> tuple[str, _Rows]:
-    """The sheet that is named, or else the only visible one that holds a wanted column."""
+def _choose_sheet(book: Workbook, path: Path, options: ReadOptions) -> tuple[str, _Rows]:
+    """The sheet that --sheet names, or else the only visible one that holds an expected column."""
     titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    if hints.sheet:
-        if (title := find(hints.sheet, book.sheetnames)) is None:
-            raise unknown("sheet", hints.sheet, book.sheetnames)
+    if options.sheet:
+        title = find_name(options.sheet, book.sheetnames)
+        if title is None:
+            raise unknown("sheet", options.sheet, book.sheetnames)
         titles = [title]
-    sheets = {title: rows for title in titles if (rows := _rows(book[title], path))}
-    if not sheets:
+    sheets = {title: _read_rows(book, title, path) for title in titles}
+    titles = [title for title in titles if sheets[title]]
+    if not titles:
         raise UserError(f"{path} is empty.")
-    titles = [title for title, rows in sheets.items() if _holds(rows, hints)] or list(sheets)
+    titles = [title for title in titles if _has_expected_column(sheets[title], options)] or titles
     if len(titles) > 1:
-        mend = "Save the pairs in a file of their own" if hints.pairs else "Choose one with --sheet"
-        raise UserError(f"{path} has several sheets that could be meant: {listing(titles)}. {mend}.")
+        advice = (
+            "Save the pairs in a file of their own" if options.is_edge_list else "Choose one with --sheet"
+        )
+        raise UserError(f"{path} has several sheets that could be meant: {listing(titles)}. {advice}.")
     return titles[0], sheets[titles[0]]
 
 
-def _holds(rows: _Rows, hints: Hints) -> bool:
-    sample = _sample(rows)
-    names = dict.fromkeys(cell.strip() for cell in sample[table_start(sample, len(sample[0]))])
-    return any(matches(part.strip(), names) for pattern in hints.columns for part in pattern.split(","))
+def _has_expected_column(rows: _Rows, options: ReadOptions) -> bool:
+    sample = _sample_as_text(rows)
+    first_row = sample[table_start(sample, len(sample[0]))]
+    names = dict.fromkeys(cell.strip() for cell in first_row)
+    return any(matching_names(pattern, names) for pattern in options.expected_patterns)
 
 
-def _sample(rows: _Rows) -> list[list[str]]:
+def _sample_as_text(rows: _Rows) -> list[list[str]]:
     return [["" if cell is None else str(cell) for cell in row] for row in list(rows.values())[:SAMPLE_ROWS]]
 
 
-def _rows(sheet: Any, path: Path) -> _Rows:
+def _read_rows(book: Workbook, title: str, path: Path) -> _Rows:
+    sheet = book[title]
     sheet.reset_dimensions()  # Some programs record a wrong size.
     rows = {
         number: row
@@ -90,44 +97,46 @@ def _rows(sheet: Any, path: Path) -> _Rows:
     }
     width = max(map(len, rows.values()), default=0)
     require_memory(16 * width * len(rows), f"Reading {path}")
-    return {number: [*row, *[None] * (width - len(row))] for number, row in rows.items()}
+    return {number: list(row) + [None] * (width - len(row)) for number, row in rows.items()}
 
 
-def _merged_ranges(sheet: Any, path: Path) -> list[tuple[int, int, int, int]]:
+def _merged_ranges(book: Workbook, title: str, path: Path) -> list[CellRange]:
     """Also refuses a formula that was saved with no value. openpyxl's streaming reader shows neither."""
-    from openpyxl.utils import range_boundaries
-
     ranges = []
-    for _, element in iterparse(sheet._get_source()):
+    for _, element in iterparse(book[title]._get_source()):
         if element.tag == f"{_XML}mergeCell":
-            ranges.append(range_boundaries(element.get("ref")))
+            ranges.append(CellRange(element.get("ref")))
         elif element.tag == f"{_XML}row":
-            for cell in element.iterfind(f"*[{_XML}f]"):
-                if not cell.findtext(f"{_XML}v") and cell.get("t") != "str":  # Empty text is a value.
+            for formula in element.iterfind(f"*[{_XML}f]"):
+                has_value = (
+                    formula.findtext(f"{_XML}v") or formula.get("t") == "str"
+                )  # Empty text is a value.
+                if not has_value:
                     raise UserError(
-                        f"The formula in {cell.get('r')} of {path} was saved with no value. "
+                        f"The formula in {formula.get('r')} of {path} was saved with no value. "
                         "Open the workbook in a spreadsheet program, and save it again."
                     )
             element.clear()
     return ranges
 
 
-def _fill(rows: _Rows, merged: list[tuple[int, int, int, int]], across: bool) -> None:
-    """Copy the value of each merged range down its first column, or across all of them."""
-    for left, top, right, bottom in merged:
+def _fill_merged(rows: _Rows, merged: list[CellRange], across: bool) -> None:
+    """Copy the value of each merged range down its first column, or `across` all its columns, in place."""
+    for left, top, right, bottom in (cells.bounds for cells in merged):
         if top in rows and left <= len(rows[top]):
-            end = min(right, len(rows[top])) if across else left
-            for number in filter(rows.__contains__, range(top, bottom + 1)):
-                rows[number][left - 1 : end] = [rows[top][left - 1]] * (end - left + 1)
+            value = rows[top][left - 1]
+            last = min(right, len(rows[top])) if across else left
+            for number in range(top, bottom + 1):
+                if number in rows:
+                    rows[number][left - 1 : last] = [value] * (last - left + 1)
 
 
-def _column(cells: list[Any], epoch: datetime) -> pa.ChunkedArray:
+def _as_column(cells: list[object], epoch: datetime) -> pa.ChunkedArray:
     """Among dates, a number is a date that has lost its format."""
-    from openpyxl.utils.datetime import from_excel
 
-    def is_serial(cell: Any) -> bool:
-        return isinstance(cell, int | float) and _SERIALS[0] < cell < _SERIALS[1]
+    def is_date_serial(cell: object) -> bool:
+        return isinstance(cell, int | float) and _DATE_SERIALS[0] < cell < _DATE_SERIALS[1]
 
     if any(isinstance(cell, datetime) for cell in cells):
-        cells = [from_excel(cell, epoch) if is_serial(cell) else cell for cell in cells]
+        cells = [from_excel(cell, epoch) if is_date_serial(cell) else cell for cell in cells]
     return as_column(cells)

@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Source:
+class PinnedFiles:
     """The address of a folder, and the SHA-256 of each file in it."""
 
     address: str
@@ -26,18 +26,20 @@ class Source:
 
 
 @cache
-def pinned() -> dict[str, Source]:
+def pinned() -> dict[str, PinnedFiles]:
     table = tomllib.loads(files("crfbench.data.named").joinpath("pinned.toml").read_text("utf-8"))
-    return {name: Source(**entry) for name, entry in table.items()}
+    return {name: PinnedFiles(**entry) for name, entry in table.items()}
 
 
 def data_home() -> Path:
-    """The user's cache serves even if it is read-only, as it may have been filled ahead of time."""
+    """The folder of all downloads. The user's cache serves even if it is read-only, as it may be filled already."""
     if chosen := os.environ.get("CRFBENCH_DATA"):
         return Path(chosen).expanduser()
-    if (usual := user_cache()) and _exists(usual):
+    usual = user_cache()
+    if usual and _exists(usual):
         return usual
-    if not (home := writable_cache()):
+    home = writable_cache()
+    if home is None:
         raise UserError("Data sets have nowhere to go. Set CRFBENCH_DATA to a folder that you can write to.")
     return home
 
@@ -52,7 +54,8 @@ def _exists(path: Path) -> bool:
 
 def fetch(name: str) -> Path:
     """The folder that holds all of a data set's files. A file that is there is never downloaded again."""
-    folder, missing = data_home() / name, missing_files(name)
+    folder = data_home() / name
+    missing = missing_files(name)
     for file, expected in pinned()[name].files.items():
         if file not in missing and hashlib.sha256((folder / file).read_bytes()).hexdigest() != expected:
             raise UserError(
@@ -80,11 +83,10 @@ def _download(name: str, missing: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for done, file in enumerate(missing):
             url = f"{address}/{file}"
+            sha256 = pinned()[name].files[file]
             try:
-                arrived = pooch.retrieve(
-                    url, pinned()[name].files[file], file, scratch, downloader=downloader
-                )
-            except OSError as error:  # which every error of `requests` is
+                downloaded = pooch.retrieve(url, sha256, file, scratch, downloader=downloader)
+            except OSError as error:  # Every error of `requests` is one.
                 response = getattr(error, "response", None)
                 cause = type(error).__name__ if response is None else f"HTTP {response.status_code}"
                 raise UserError(
@@ -95,4 +97,4 @@ def _download(name: str, missing: list[str]) -> None:
                 raise UserError(
                     f"The download of {url} is not the pinned file: its SHA-256 differs. It was not kept."
                 ) from error
-            write_atomically(folder / file, Path(arrived).read_bytes())
+            write_atomically(folder / file, Path(downloaded).read_bytes())

@@ -1,6 +1,6 @@
-"""Tables of any size, drawn from a Gaussian CRF whose outputs lie on a ring.
+"""Data sets of any size: tables drawn from a Gaussian CRF, and graphs from a stochastic block model.
 
-A sample is known by its hash, so all arithmetic here is exact or has a fixed order.
+A sample must have the same hash on every machine, so a table's arithmetic is exact or has a fixed order.
 """
 
 import math
@@ -17,11 +17,11 @@ from crfbench.problem import Graph, Table, as_structure
 from crfbench.schema import Input, Schema
 from crfbench.spec import Spec, TaskName
 
-_LEVEL = 10.0  # Lifts a hybrid sample's values clear of 0, which means null.
+_HYBRID_OFFSET = 10.0  # Lifts a hybrid sample's values clear of 0, which means null.
 
 
-class _Sample(Spec):
-    """z ~ N(μ, Σ) around one linear base predictor. The ring comes with the table, as its structure."""
+class _RingSample(Spec):
+    """z ~ N(μ, Σ) around one linear base predictor, with the outputs on a ring. The ring is the table's structure."""
 
     rows: int = Field(2000, ge=10, le=100_000_000)
     outputs: int = Field(14, ge=1, le=MAX_OUTPUTS)
@@ -36,7 +36,7 @@ class _Sample(Spec):
         require_memory(8 * cells, f"Generating {name}")
         generator = np.random.default_rng(self.seed)
         features = generator.standard_normal((self.rows, self.features))
-        task, targets = self._draw(features, generator)
+        task, targets = self._draw_targets(features, generator)
         schema = Schema(
             task=task,
             width=self.features,
@@ -54,7 +54,9 @@ class _Sample(Spec):
             schema=schema,
         )
 
-    def _draw(self, features: np.ndarray, generator: np.random.Generator) -> tuple[TaskName, np.ndarray]:
+    def _draw_targets(
+        self, features: np.ndarray, generator: np.random.Generator
+    ) -> tuple[TaskName, np.ndarray]:
         raise NotImplementedError
 
     def _ring(self) -> sparse.csr_array:
@@ -63,7 +65,8 @@ class _Sample(Spec):
         edges = sparse.csr_array((nodes != following, (nodes, following)), (self.outputs, self.outputs))
         return (edges + edges.T).astype(float)
 
-    def _field(self, features: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    def _draw_outputs(self, features: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        """z, of shape (rows, outputs)."""
         ring = self._ring()
         precision = 2 * (sparse.diags_array(self.alpha + self.beta * ring.sum(axis=1)) - self.beta * ring)
         weights = generator.normal(0, self.signal / np.sqrt(self.features), (self.features, self.outputs))
@@ -71,29 +74,42 @@ class _Sample(Spec):
         noise = generator.standard_normal((self.rows, self.outputs))
         return np.ascontiguousarray(_draw_on_ring(precision, 2 * self.alpha * base, noise.T).T)
 
-    def _logits(self, features: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    def _draw_logits(self, features: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Each is positive with probability σ(z)."""
-        return self._field(features, generator) + generator.logistic(size=(self.rows, self.outputs))
+        return self._draw_outputs(features, generator) + generator.logistic(size=(self.rows, self.outputs))
 
 
-class LabelSample(_Sample):
-    def _draw(self, features: np.ndarray, generator: np.random.Generator) -> tuple[TaskName, np.ndarray]:
-        return "multilabel", (self._logits(features, generator) > 0).astype(float)
+class LabelSample(_RingSample):
+    """Labels, each of which is 1 with probability σ(z)."""
+
+    def _draw_targets(
+        self, features: np.ndarray, generator: np.random.Generator
+    ) -> tuple[TaskName, np.ndarray]:
+        return "multilabel", (self._draw_logits(features, generator) > 0).astype(float)
 
 
-class TargetSample(_Sample):
-    def _draw(self, features: np.ndarray, generator: np.random.Generator) -> tuple[TaskName, np.ndarray]:
-        return "regression", self._field(features, generator)
+class TargetSample(_RingSample):
+    """Real targets, which are z itself."""
+
+    def _draw_targets(
+        self, features: np.ndarray, generator: np.random.Generator
+    ) -> tuple[TaskName, np.ndarray]:
+        return "regression", self._draw_outputs(features, generator)
 
 
-class HybridSample(_Sample):
+class HybridSample(_RingSample):
+    """Real targets, of which a second Gaussian CRF makes some null."""
+
     outputs: int = Field(6, ge=1, le=MAX_OUTPUTS)
     nulls: float = Field(0.25, ge=0, lt=1, description="Share of the targets that are null")
     null_signal: float = Field(10.0, ge=0, le=1e6, description="`signal` of the field that picks the nulls")
 
-    def _draw(self, features: np.ndarray, generator: np.random.Generator) -> tuple[TaskName, np.ndarray]:
-        values = _LEVEL + self._field(features, generator)
-        logits = self.model_copy(update={"signal": self.null_signal})._logits(features, generator)
+    def _draw_targets(
+        self, features: np.ndarray, generator: np.random.Generator
+    ) -> tuple[TaskName, np.ndarray]:
+        values = _HYBRID_OFFSET + self._draw_outputs(features, generator)
+        null_model = self.model_copy(update={"signal": self.null_signal})
+        logits = null_model._draw_logits(features, generator)
         return "hybrid", np.where(logits < np.quantile(logits, self.nulls), 0.0, values)
 
 
@@ -159,10 +175,11 @@ class BlockModel(Spec):
     def _edges(self, labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         count = round(self.nodes * self.degree / 2)
         source = generator.integers(self.nodes, size=count, dtype=np.int32)
-        leaves = generator.random(count) >= self.homophily
+        changes_class = generator.random(count) >= self.homophily
         shift = generator.integers(1, self.classes, count, dtype=np.int32)
-        target_class = (source + leaves * shift) % self.classes
-        member = generator.integers(np.bincount(labels).astype(np.int32)[target_class], dtype=np.int32)
+        target_class = (source + changes_class * shift) % self.classes
+        class_sizes = np.bincount(labels).astype(np.int32)
+        member = generator.integers(class_sizes[target_class], dtype=np.int32)
         return np.stack([source, target_class + self.classes * member])
 
     def _features(self, generator: np.random.Generator) -> np.ndarray:
