@@ -9,8 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from crfbench.engine.trained import Trained
 from crfbench.errors import UserError
-from crfbench.gnn.model import TrainedModule
-from crfbench.gnn.representations import representations
+from crfbench.gnn.model import TrainedModule, representations
 from crfbench.problem import Graph
 from crfbench.store.records import Embedding, Record
 

@@ -23,7 +23,8 @@ def require_device(name: str) -> None:
 def require_card(device: str) -> None:
     """Refuse a device that this machine lacks."""
     count = torch.cuda.device_count()
-    if int(device.partition(":")[2] or 0) >= count:
+    index = int(device.partition(":")[2] or 0)
+    if index >= count:
         raise UserError(
             f"There is no device {device}: torch {torch.__version__} finds {count} GPUs. Use --device cpu."
         )
@@ -43,8 +44,8 @@ def card_name(device: str) -> str:
     return torch.cuda.get_device_name(device)
 
 
-def wait_for(device: str) -> None:
-    """A GPU works on after a call has returned, so a clock must wait for it."""
+def synchronize(device: str) -> None:
+    """Wait for the device. A GPU works on after a call has returned, so a timing must end with this."""
     if device != "cpu":
         torch.cuda.synchronize(device)
 
@@ -65,9 +66,11 @@ def reproducibly(seed: int, runtime: Runtime) -> Iterator[None]:
     times slower, so those count as 0 meanwhile. NumPy's BLAS keeps to one thread, as its others would
     spin on the cores that torch and the kernels need.
     """
-    before, device = torch.get_num_threads(), torch.device(runtime.device)
-    one_for_blas = threadpool_limits(1, "blas") if runtime.threads > 1 else nullcontext()
-    with one_for_blas, torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
+    threads_before = torch.get_num_threads()
+    device = torch.device(runtime.device)
+    gpus = [] if device.type == "cpu" else [device]
+    one_blas_thread = threadpool_limits(1, "blas") if runtime.threads > 1 else nullcontext()
+    with one_blas_thread, torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)
         if device.type != "cpu":
             with torch.cuda.device(device):
@@ -78,4 +81,4 @@ def reproducibly(seed: int, runtime: Runtime) -> Iterator[None]:
             yield
         finally:
             torch.set_flush_denormal(False)
-            torch.set_num_threads(before)
+            torch.set_num_threads(threads_before)

@@ -1,117 +1,212 @@
-"""Every network, written once as a stack of layers."""
+"""A network as a stack of layers, and the architectures of the built-in ones.
 
-from collections.abc import Iterator
-from itertools import accumulate
-from typing import Any, Self
+An architecture is a function `(settings, in_channels, classes)` that yields its layers in order. To add a
+network, write one and name it in an entry of the registry.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from crfbench.gnn.crf import CRFLayer
-from crfbench.gnn.field import ReceptiveField
+from crfbench.gnn import ops
+from crfbench.gnn.crf import CRFLayer, describe
 from crfbench.gnn.layers import (
     Activation,
-    Attention,
-    Chebyshev,
-    Convolution,
+    ChebyshevConvolution,
+    CRFSmoothing,
+    Dense,
+    GaussianMixtureConvolution,
+    GraphAttention,
+    GraphConvolution,
     InitialResiduals,
     Layer,
-    Linear,
-    Mixture,
     PageRank,
-    Smoothing,
 )
+from crfbench.gnn.receptive_field import NodeFeatures, ReceptiveField
 from crfbench.gnn.sampling import Adjacency
-from crfbench.gnn.sparse import elu
 from crfbench.problem import Matrix
+from crfbench.settings.networks import (
+    AttentionSettings,
+    CRFSettings,
+    GaussianCRFSettings,
+    NeuralCRFSettings,
+    PageRankSettings,
+    PerceptronSettings,
+)
+from crfbench.settings.peers import ChebyshevSettings, InitialResidualSettings, MixtureSettings
 
-_CRF_SETTINGS = {"iterations", "alpha", "beta", "sigma", "learn_weights", "self_loops", "residual"}
+
+class NodeClassifier(nn.Module):
+    """A module for which `module(module.prepare(features, adjacency, nodes))` is the logits of `nodes`."""
+
+    def prepare(self, features: Matrix, adjacency: Adjacency, nodes: np.ndarray) -> object:
+        """What `forward` takes. Training makes it once, and uses it in every epoch."""
+        raise NotImplementedError
 
 
-class Network(nn.Module):
-    def __init__(self, layers: list[Layer]) -> None:
+class Network(NodeClassifier):
+    """Layers, one after another, on the receptive field of the nodes that are asked for.
+
+    Attributes:
+        stack: each layer with its depth, which is the number of hops that come after it.
+    """
+
+    def __init__(self, layers: Iterable[Layer]) -> None:
         super().__init__()
+        layers = list(layers)
         self.layers = nn.ModuleList(layers)
         self.hops = sum(layer.hops for layer in layers)
-        depths = [self.hops - done for done in accumulate(layer.hops for layer in layers)]
-        self.stack = list(zip(layers, depths, strict=True))
+        self.stack: list[tuple[Layer, int]] = []
+        depth = self.hops
+        for layer in layers:
+            depth -= layer.hops
+            self.stack.append((layer, depth))
 
     def train(self, mode: bool = True) -> Self:
-        """Module's own walk through every attribute would be a tenth of a small network's epoch."""
-        for module in (self, *(layer for layer, _ in self.stack)):
-            vars(module)["training"] = mode
+        """Set each layer's `training` directly. `Module.train` would take a tenth of a small network's epoch."""
+        vars(self)["training"] = mode
+        for layer, _ in self.stack:
+            vars(layer)["training"] = mode
         return self
 
     def prepare(self, features: Matrix, adjacency: Adjacency, nodes: np.ndarray) -> ReceptiveField:
-        """What `forward` needs to give the logits of `nodes`."""
-        return ReceptiveField(features, adjacency, nodes, self.hops, next(self.parameters()).device)
+        device = next(self.parameters()).device
+        return ReceptiveField(features, adjacency, nodes, self.hops, device)
 
     def forward(self, field: ReceptiveField) -> Tensor:
-        """Layer by layer for all of the field, so that without gradients it holds one layer's values at a time."""
-        x: Any = field.features
+        x: Tensor | NodeFeatures = field.features
         for layer, depth in self.stack:
             x = layer.forward(x, field, depth)
+        assert isinstance(x, Tensor)
         return x
 
-    def trace(self, field: ReceptiveField) -> Iterator[tuple[Layer, int, Any, Tensor]]:
-        """Each layer and its depth, with what went into it and what came out."""
-        x: Any = field.features
+    def outputs(self, field: ReceptiveField) -> Iterator[tuple[Layer, Tensor]]:
+        """Each layer with its output. An activation may overwrite the output before its own."""
+        x: Tensor | NodeFeatures = field.features
         for layer, depth in self.stack:
-            yield layer, depth, x, (x := layer.forward(x, field, depth))
+            output = layer.forward(x, field, depth)
+            yield layer, output
+            x = output
 
     @torch.no_grad()
     def describe(self, field: ReceptiveField) -> dict[str, float]:
-        """What each CRF layer learned. Names from the second layer on end in its number."""
-        described = [
-            layer.crf.describe(before, layer.steps(field, depth)[0])
-            for layer, depth, before, _ in self.trace(field)
-            if isinstance(layer, Smoothing) and layer.hops
-        ]
-        return {
-            name if number == 1 else f"{name}_{number}": value
-            for number, values in enumerate(described, start=1)
-            for name, value in values.items()
-        }
+        """What each CRF layer learned. From the second such layer on, the names end in its number."""
+        learned = {}
+        number = 0
+        for (_, x), (layer, depth) in zip(self.outputs(field), self.stack[1:], strict=False):
+            if isinstance(layer, CRFSmoothing) and layer.hops:
+                number += 1
+                suffix = "" if number == 1 else f"_{number}"
+                first_step = layer.steps(field, depth)[0]
+                for name, value in describe(layer.crf, x, first_step).items():
+                    learned[name + suffix] = value
+        return learned
 
 
-def stack_layers(
-    backbone: str, similarity: str | None, settings: Any, inputs: int, classes: int
+# Architectures
+
+
+def mlp(settings: PerceptronSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+    return _stack(Dense, settings, in_channels, classes)
+
+
+def gcn(settings: PerceptronSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+    return _stack(GraphConvolution, settings, in_channels, classes)
+
+
+def chebyshev(settings: ChebyshevSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+    new_layer = partial(ChebyshevConvolution, order=settings.order)
+    return _stack(new_layer, settings, in_channels, classes)
+
+
+def monet(settings: MixtureSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+    new_layer = partial(
+        GaussianMixtureConvolution, kernels=settings.kernels, coordinates=settings.coordinates
+    )
+    return _stack(new_layer, settings, in_channels, classes)
+
+
+def gat(settings: AttentionSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+    for _ in range(settings.layers - 1):
+        yield GraphAttention(in_channels, settings.hidden, settings.dropout, settings.heads, concatenate=True)
+        yield Activation(ops.elu)
+        in_channels = settings.heads * settings.hidden
+    yield GraphAttention(in_channels, classes, settings.dropout, settings.output_heads, concatenate=False)
+
+
+def appnp(settings: PageRankSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+    yield from mlp(settings, in_channels, classes)
+    yield PageRank(settings.iterations, settings.teleport)
+
+
+def gcnii(settings: InitialResidualSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+    convolutions = InitialResiduals(
+        channels=settings.hidden,
+        count=settings.layers,
+        dropout=settings.dropout,
+        teleport=settings.teleport,
+        theta=settings.theta,
+        mixing_decay=settings.mixing_decay,
+    )
+    yield Dense(in_channels, settings.hidden, settings.dropout)
+    yield Activation(torch.relu_)
+    yield convolutions
+    yield Dense(settings.hidden, classes, settings.dropout)
+
+
+def _stack(
+    new_layer: Callable[[int, int, float], Layer],
+    settings: PerceptronSettings,
+    in_channels: int,
+    classes: int,
 ) -> Iterator[Layer]:
-    """A CRF layer follows every layer but the last, after its activation."""
-    if backbone == "gcnii":
-        width, rate = settings.hidden, settings.dropout
-        residuals = InitialResiduals(width, settings.layers, rate, settings.teleport, settings.theta)
-        yield from (
-            Linear(inputs, width, rate),
-            Activation(torch.relu_),
-            residuals,
-            Linear(width, classes, rate),
-        )
-        return
-    for remaining in reversed(range(settings.layers)):
-        channels = settings.hidden if remaining else classes
-        if backbone == "gat":
-            heads = settings.heads if remaining else settings.output_heads
-            yield Attention(inputs, channels, settings.dropout, heads, concatenate=remaining > 0)
-            inputs = heads * channels
-        else:
-            yield _layer(backbone, settings, inputs, channels)
-            inputs = channels
-        if remaining:
-            yield Activation(elu if backbone == "gat" else torch.relu_)
-        if remaining and similarity:
-            yield Smoothing(CRFLayer(inputs, similarity, **settings.model_dump(include=_CRF_SETTINGS)))
-    if backbone == "appnp":
-        yield PageRank(settings.iterations, settings.teleport)
+    """`settings.layers` layers, each a `new_layer(in_channels, out_channels, dropout)`, with ReLUs between."""
+    for _ in range(settings.layers - 1):
+        yield new_layer(in_channels, settings.hidden, settings.dropout)
+        yield Activation(torch.relu_)
+        in_channels = settings.hidden
+    yield new_layer(in_channels, classes, settings.dropout)
 
 
-def _layer(backbone: str, settings: Any, inputs: int, outputs: int) -> Layer:
-    match backbone:
-        case "gcn":
-            return Convolution(inputs, outputs, settings.dropout)
-        case "chebyshev":
-            return Chebyshev(inputs, outputs, settings.dropout, settings.order)
-        case "monet":
-            return Mixture(inputs, outputs, settings.dropout, settings.kernels, settings.coordinates)
-    return Linear(inputs, outputs, settings.dropout)
+# CRF layers, which any architecture can be given
+
+
+def with_crf_layers(layers: Iterable[Layer], new_crf: Callable[[int], Layer]) -> Iterator[Layer]:
+    """`layers`, with a `new_crf(channels)` after each activation."""
+    channels = 0
+    for layer in layers:
+        yield layer
+        if isinstance(layer, Dense):
+            channels = layer.out_channels
+        elif isinstance(layer, Activation):
+            yield new_crf(channels)
+
+
+def uniform_crf(settings: CRFSettings, channels: int) -> Layer:
+    return CRFSmoothing(_crf_layer(settings, channels, "uniform"))
+
+
+def gaussian_crf(settings: GaussianCRFSettings, channels: int) -> Layer:
+    return CRFSmoothing(_crf_layer(settings, channels, "gaussian", settings.sigma))
+
+
+def nn_crf(settings: NeuralCRFSettings, channels: int) -> Layer:
+    return CRFSmoothing(_crf_layer(settings, channels, "nn"), settings.similarity_decay)
+
+
+def _crf_layer(settings: CRFSettings, channels: int, similarity: str, sigma: float = 1.0) -> CRFLayer:
+    return CRFLayer(
+        channels,
+        similarity,
+        iterations=settings.iterations,
+        alpha=settings.alpha,
+        beta=settings.beta,
+        sigma=sigma,
+        learn_weights=settings.learn_weights,
+        self_loops=settings.self_loops,
+        residual=settings.residual,
+    )

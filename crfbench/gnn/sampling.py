@@ -5,25 +5,33 @@ from scipy import sparse
 
 
 class SampledAdjacency:
-    """An adjacency matrix each of whose rows, whenever it is read, has at most `fanout` of its edges.
+    """An adjacency matrix that draws at most `fanout` of a row's edges each time the row is read.
 
-    They are evenly spaced from a random start, so each edge of a row is as likely as the others.
+    The sampling is systematic: the edges are evenly spaced from a random start, so each is as likely as
+    the others and none is drawn twice.
     """
 
     def __init__(self, whole: sparse.csr_array, fanout: int, generator: np.random.Generator) -> None:
-        self.whole, self.fanout, self.generator = whole, fanout, generator
-        self.shape, self._degrees = whole.shape, whole.sum(axis=1)
+        self.whole = whole
+        self.fanout = fanout
+        self.generator = generator
+        self.shape = whole.shape
+        self._degrees = whole.sum(axis=1)
 
     def __getitem__(self, nodes: np.ndarray) -> sparse.csr_array:
-        edges = self._edges(nodes)
-        kept = np.minimum(edges, self.fanout)
-        starts = np.r_[0, kept.cumsum()]
-        row = np.repeat(np.arange(len(nodes)), kept)
-        rank, offsets = np.arange(len(row)) - starts[row], self.generator.integers(np.maximum(edges, 1))
-        chosen = self.whole.indptr[nodes][row] + (rank * edges[row] + offsets[row]) // kept[row]
-        return sparse.csr_array(
-            (self.whole.data[chosen], self.whole.indices[chosen], starts), (len(nodes), self.shape[1])
-        )
+        available = self._edge_counts(nodes)
+        drawn = np.minimum(available, self.fanout)
+        indptr = np.r_[0, drawn.cumsum()]
+        random_start = self.generator.integers(np.maximum(available, 1))
+
+        # Each of these has one entry for each drawn edge.
+        row = np.repeat(np.arange(len(nodes)), drawn)
+        rank_in_row = np.arange(len(row)) - indptr[row]
+        offset = (rank_in_row * available[row] + random_start[row]) // drawn[row]
+        chosen = self.whole.indptr[nodes][row] + offset
+
+        shape = (len(nodes), self.shape[1])
+        return sparse.csr_array((self.whole.data[chosen], self.whole.indices[chosen], indptr), shape)
 
     def sum(self, axis: int) -> np.ndarray:
         """The degrees in the whole graph."""
@@ -31,9 +39,9 @@ class SampledAdjacency:
 
     def stands_for(self, nodes: np.ndarray) -> np.ndarray:
         """For each node, how many of its edges one sampled edge stands for."""
-        return np.maximum(self._edges(nodes) / self.fanout, 1)
+        return np.maximum(self._edge_counts(nodes) / self.fanout, 1)
 
-    def _edges(self, nodes: np.ndarray) -> np.ndarray:
+    def _edge_counts(self, nodes: np.ndarray) -> np.ndarray:
         return (self.whole.indptr[nodes + 1] - self.whole.indptr[nodes]).astype(np.int64)
 
 

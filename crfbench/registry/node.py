@@ -9,12 +9,13 @@ from crfbench.settings import networks
 
 
 def _network(name: str, summary: str, settings: type[networks.LayeredSettings], **rest: Any) -> ModelEntry:
+    """The network whose layers the function `name` of `gnn.network` yields."""
     return ModelEntry(
         name,
         summary,
-        "crfbench.gnn.built_in:NetworkModel",
+        "crfbench.gnn.model:NetworkModel",
         settings,
-        arguments={"backbone": name},
+        arguments={"architecture": f"crfbench.gnn.network:{name}"},
         engines=("native", "pyg", "pyg-sparse"),
         **rest,
     )
@@ -26,7 +27,7 @@ def _with_crf(backbone: ModelEntry, similarity: str, settings: type[networks.CRF
         name=f"crf-{backbone.name}-{similarity}",
         summary=f"{backbone.name.upper()} with CRF layers, {similarity} similarity",
         settings=settings,
-        arguments={**backbone.arguments, "similarity": similarity},
+        arguments={**backbone.arguments, "crf": f"crfbench.gnn.network:{similarity}_crf"},
         control=backbone.name,
         is_crf=True,
     )
@@ -94,7 +95,7 @@ NODE = TaskEntry(
         ModelEntry(
             "crf-plus",
             "MLP with a CRF on its outputs, which learns from unlabelled nodes and picks its own depth",
-            "crfbench.gnn.plus.model:CRFPlus",
+            "crfbench.gnn.crf_plus:CRFPlus",
             networks.PlusSettings,
             defaults={"lr": 0.015, "weight_decay": 3.5e-3, "epochs": 600, "patience": 200},
             control="gcn",

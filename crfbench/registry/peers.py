@@ -9,12 +9,11 @@ from crfbench.settings import Settings, peers
 
 def peers_of(gcn: ModelEntry) -> list[ModelEntry]:
     def method(name: str, summary: str, home: str, settings: type[Settings], **rest: Any) -> ModelEntry:
-        return ModelEntry(name, summary, f"crfbench.gnn.peers.{home}", settings, **rest)
+        return ModelEntry(name, summary, f"crfbench.gnn.classical.{home}", settings, **rest)
 
     def network(name: str, summary: str, settings: type[Settings], **rest: Any) -> ModelEntry:
-        return replace(
-            gcn, name=name, summary=summary, settings=settings, arguments={"backbone": name}, **rest
-        )
+        arguments = {"architecture": f"crfbench.gnn.network:{name}"}
+        return replace(gcn, name=name, summary=summary, settings=settings, arguments=arguments, **rest)
 
     entries = [
         method(

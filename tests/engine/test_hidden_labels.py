@@ -7,7 +7,7 @@ import pytest
 
 from crfbench.baselines.average import Average, ClassPrior
 from crfbench.baselines.plain import PlainModel
-from crfbench.gnn.peers.propagation import LabelPropagation
+from crfbench.gnn.classical.propagation import LabelPropagation
 from crfbench.store.folder import read_records
 
 GRAPH = "sbm:nodes=200 --seeds 1"

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from crfbench.gnn.sparse import native, ops, portable
+from crfbench.gnn import ops
+from crfbench.gnn.ops import native, portable
 
 
 @pytest.fixture(params=["native", "portable", "cuda"])

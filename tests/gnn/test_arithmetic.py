@@ -4,8 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from crfbench.gnn.sparse.native.arithmetic import exp
-from crfbench.gnn.sparse.native.simd import load, store, tile_for
+from crfbench.gnn.ops.simd import exp, load, store, tile_for
 from crfbench.jit import _OPTIONS
 
 

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from crfbench.data.loading import load
-from crfbench.gnn.sparse import reusing_buffers
-from crfbench.gnn.sparse.native import buffers
+from crfbench.gnn.ops import calling, reusing_buffers
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.spec import DataSpec, Runtime
@@ -15,20 +14,20 @@ from crfbench.spec import DataSpec, Runtime
 @pytest.fixture
 def taken(monkeypatch):
     """Every buffer counts as large. Gives weak references to the memory behind each, in order."""
-    references, take = [], buffers._take
+    references, take = [], calling._take_buffer
 
     def watched(spares, size):
         references.append(weakref.ref(memory := take(spares, size)))
         memory.fill(255)  # NaN, which would spread from a cell that is read before it is written
         return memory
 
-    monkeypatch.setattr(buffers, "_LARGE_BYTES", 1)
-    monkeypatch.setattr(buffers, "_take", watched)
+    monkeypatch.setattr(calling, "_LARGE_BYTES", 1)
+    monkeypatch.setattr(calling, "_take_buffer", watched)
     return references
 
 
 def buffer(rows):
-    return buffers.empty(torch.empty(0), rows, 4)
+    return calling.empty(torch.empty(0), rows, 4)
 
 
 def test_the_smallest_freed_buffer_that_fits_is_reused(taken):

@@ -1,4 +1,6 @@
 import copy
+import doctest
+import inspect
 import math
 
 import pytest
@@ -10,6 +12,7 @@ from torch.func import functional_call
 
 from crfbench import CRFLayer
 from crfbench.errors import UserError
+from crfbench.gnn.crf import SortedEdges, describe
 
 SIMILARITIES = ["gaussian", "nn", "uniform"]
 
@@ -88,15 +91,15 @@ def test_gradients_reach_inputs_weights_and_parameters(device, similarity, self_
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("zeros", [0.5, 1])
-def test_a_weight_of_zero_has_the_equations_slope(device, similarity, dtype, zeros):
+def test_a_weight_of_zero_has_the_equations_grad(device, similarity, dtype, zeros):
     x, edge_index = random_graph(1)
     layer = CRFLayer(5, similarity, sigma=0.5, self_loops=False).double()
     weight = (torch.rand(20, dtype=torch.float64) * (torch.rand(20) >= zeros)).requires_grad_()
     expected = equation_14(layer, x, edge_index, weight)
     out = layer.to(device)(x.to(device, dtype), edge_index.to(device), weight.to(device)).cpu().double()
     torch.testing.assert_close(out, expected, rtol=1e-5, atol=1e-5)
-    slopes = (torch.autograd.grad(each, weight, x + 1) for each in (out, expected))
-    torch.testing.assert_close(*slopes, rtol=1e-3, atol=1e-3)
+    grads = (torch.autograd.grad(each, weight, x + 1) for each in (out, expected))
+    torch.testing.assert_close(*grads, rtol=1e-3, atol=1e-3)
 
 
 def test_second_derivatives_are_refused_and_not_left_incomplete():
@@ -122,8 +125,8 @@ def test_finite_on_isolated_nodes_zero_rows_and_any_sigma(device, similarity, si
     layer = CRFLayer(5, similarity, sigma=sigma, self_loops=False).to(device)
     weights = [] if weight is None else [weight.to(device).clone().requires_grad_()]
     out = layer(x, edge_index, *weights)
-    slopes = torch.autograd.grad(out.square().sum(), [x, *weights, *layer.parameters()])
-    assert all(value.isfinite().all() for value in (out, *slopes))
+    grads = torch.autograd.grad(out.square().sum(), [x, *weights, *layer.parameters()])
+    assert all(value.isfinite().all() for value in (out, *grads))
     assert torch.equal(out[-1], x[-1])
 
 
@@ -185,18 +188,16 @@ def test_fixed_weights_are_saved_and_not_learned():
 
 
 def test_describe_shows_a_layer_that_is_off_and_a_similarity_that_is_uniform():
-    from crfbench.gnn.edge_index import SortedEdges
-
     x, edge_index = torch.eye(2), torch.tensor([[0, 1], [1, 0]])
     edges = SortedEdges.of(edge_index, 2, self_loops=True).weighted(None)
-    assert CRFLayer(2, "uniform").describe(x, edges) == {
+    assert describe(CRFLayer(2, "uniform"), x, edges) == {
         "alpha": 1,
         "beta": 1,
         "pull": 0.25,
         "g_nonuniform": 0,
     }
-    assert CRFLayer(2, "uniform", beta=1e-9).describe(x, edges)["pull"] < 1e-9
-    assert CRFLayer(2).describe(x, edges)["g_nonuniform"] == pytest.approx(math.e / (1 + math.e) - 0.5)
+    assert describe(CRFLayer(2, "uniform", beta=1e-9), x, edges)["pull"] < 1e-9
+    assert describe(CRFLayer(2), x, edges)["g_nonuniform"] == pytest.approx(math.e / (1 + math.e) - 0.5)
 
 
 @pytest.mark.parametrize(
@@ -216,3 +217,14 @@ def test_describe_shows_a_layer_that_is_off_and_a_similarity_that_is_uniform():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(UserError, match=cause):
         call(*random_graph(6))
+
+
+def test_the_example_in_the_help_gives_what_it_shows():
+    (example,) = doctest.DocTestFinder(recurse=False).find(CRFLayer, globs={})
+    result = doctest.DocTestRunner().run(example)
+    assert result.failed == 0 < result.attempted
+
+
+def test_the_help_describes_every_parameter():
+    described = inspect.getdoc(CRFLayer).partition("Args:")[2].partition("Attributes:")[0]
+    assert [name for name in inspect.signature(CRFLayer).parameters if f"    {name}: " not in described] == []

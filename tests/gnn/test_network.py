@@ -3,11 +3,10 @@ import pytest
 import torch
 from scipy import sparse
 
-from crfbench.gnn.network import Network, stack_layers
 from crfbench.gnn.pyg import StockNetwork
 from crfbench.registry import TASKS
 
-NETWORKS = [entry for entry in TASKS["node"].models if "backbone" in entry.arguments]
+NETWORKS = [entry for entry in TASKS["node"].models if "architecture" in entry.arguments]
 NODES, FEATURES, CLASSES = 150, 12, 3
 SCORED = np.array([0, 5, 6, 149])
 
@@ -26,11 +25,7 @@ def random_graph(weighted):
 def build(entry, device="cpu", **changes):
     torch.manual_seed(0)
     known = {key: value for key, value in changes.items() if key in entry.settings.model_fields}
-    settings = entry.settings(**entry.params("", known))
-    layers = stack_layers(
-        entry.arguments["backbone"], entry.arguments.get("similarity"), settings, FEATURES, CLASSES
-    )
-    network = Network(list(layers)).to(device, torch.float64)
+    network = entry.build(entry.params("", known)).new_network(FEATURES, CLASSES).to(device, torch.float64)
     with torch.no_grad():
         for parameter in network.parameters():
             parameter += 0.1 * torch.randn_like(parameter)

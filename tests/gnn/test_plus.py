@@ -5,10 +5,8 @@ from scipy import sparse
 
 from crfbench.data.loading import load
 from crfbench.errors import UserError
+from crfbench.gnn.crf_plus import CentredDense, ConsistencyLoss, Design, OutputCRF, designs, recalibrate
 from crfbench.gnn.network import Network
-from crfbench.gnn.plus.designs import Design, designs
-from crfbench.gnn.plus.layers import Centred, OutputField
-from crfbench.gnn.plus.losses import Teacher, recalibrate
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.settings.networks import PlusSettings
@@ -27,7 +25,7 @@ def small_graph():
 def smoothed(design, device="cpu", nodes=None, **changes):
     """The output layer alone, passing its inputs on as B."""
     torch.manual_seed(0)
-    layer = OutputField(CLASSES, design, PlusSettings(hidden=CLASSES, **changes))
+    layer = OutputCRF(CLASSES, design, PlusSettings(hidden=CLASSES, **changes))
     network = Network([layer]).to(device, torch.float64).eval()
     with torch.no_grad():
         layer.weight.copy_(torch.eye(CLASSES))
@@ -70,40 +68,40 @@ def test_a_similarity_changes_the_outputs_alike_whichever_nodes_are_asked_for(si
 
 def test_centring_sparse_features_is_taking_their_mean_away():
     features, adjacency = small_graph()
-    layer = Centred(CLASSES, Design(0), PlusSettings())
+    layer = CentredDense(CLASSES, Design(0), PlusSettings())
     network = Network([layer]).double().eval()
     layer.mean.copy_(torch.tensor(features.mean(axis=0)))
     found = network(network.prepare(sparse.csr_array(features), adjacency, np.arange(NODES)))
     torch.testing.assert_close(found, torch.tensor(features - features.mean(axis=0)) @ layer.weight)
 
 
-def test_the_teacher_asks_for_its_sharpened_and_evened_prediction():
+def test_the_consistency_loss_asks_for_its_sharpened_and_evened_prediction():
     torch.manual_seed(0)
     seen, student = torch.randn(2, 8, CLASSES)
-    teacher = Teacher(weight=2, temperature=0.5, balance=0.3)
-    assert teacher.loss(student) == 0
+    consistency = ConsistencyLoss(weight=2, temperature=0.5, balance=0.3)
+    assert consistency(student) == 0
     for _ in range(200):
-        teacher.watch(seen)
+        consistency.update_target(seen)
     target = (seen.softmax(1) / seen.softmax(1).mean(0) ** 0.3) ** 2
     expected = (student.softmax(1) - target / target.sum(1, keepdim=True)).square().sum(1).mean()
-    torch.testing.assert_close(teacher.loss(student), 2 * expected)
+    torch.testing.assert_close(consistency(student), 2 * expected)
 
 
 def test_recalibration_finds_the_factor_that_drew_the_labels():
     torch.manual_seed(0)
-    logits, sharpness = torch.randn(5000, CLASSES), torch.ones(())
+    logits, inverse_temperature = torch.randn(5000, CLASSES), torch.ones(())
     labels = torch.distributions.Categorical(logits=3 * logits).sample()
     for _ in range(30):
-        recalibrate(sharpness, logits, labels, torch.full((5000,), 1 / 5000))
-    assert sharpness == pytest.approx(3, rel=0.1)
+        recalibrate(inverse_temperature, logits, labels, torch.full((5000,), 1 / 5000))
+    assert inverse_temperature == pytest.approx(3, rel=0.1)
 
 
 def test_nodes_that_are_all_right_vouch_for_only_so_much_confidence():
     torch.manual_seed(0)
-    logits, sharpness = 10 * torch.randn(48, CLASSES), torch.ones(())
+    logits, inverse_temperature = 10 * torch.randn(48, CLASSES), torch.ones(())
     for _ in range(60):
-        recalibrate(sharpness, logits, logits.argmax(1), torch.full((48,), 1 / 48))
-    assert 0.97 < (sharpness * logits).softmax(1).amax(1).mean() <= 49 / 50
+        recalibrate(inverse_temperature, logits, logits.argmax(1), torch.full((48,), 1 / 48))
+    assert 0.97 < (inverse_temperature * logits).softmax(1).amax(1).mean() <= 49 / 50
 
 
 @pytest.mark.parametrize("setting", ["convolve", "iterations"])

@@ -4,8 +4,7 @@ import torch
 from scipy import sparse
 
 from crfbench.data.loading import load
-from crfbench.gnn import features as feature_module
-from crfbench.gnn.network import Network, stack_layers
+from crfbench.gnn import receptive_field
 from crfbench.gnn.sampling import SampledAdjacency
 from crfbench.problem import Training
 from crfbench.registry import TASKS
@@ -14,7 +13,7 @@ from crfbench.tasks import node
 
 GRAPH = load(DataSpec(source="sbm:nodes=1500,classes=3,features=16,degree=20,homophily=0.8"))
 TRAIN, VALIDATION, TEST = np.split(np.arange(1500), [600, 900])
-NETWORKS = [entry.name for entry in TASKS["node"].models if "backbone" in entry.arguments]
+NETWORKS = [entry.name for entry in TASKS["node"].models if "architecture" in entry.arguments]
 
 
 def sampled(adjacency, fanout):
@@ -24,14 +23,7 @@ def sampled(adjacency, fanout):
 def untrained(name, device="cpu"):
     torch.manual_seed(0)
     entry = TASKS["node"].model(name)
-    layers = stack_layers(
-        entry.arguments["backbone"],
-        entry.arguments.get("similarity"),
-        entry.settings(**entry.params()),
-        16,
-        3,
-    )
-    return Network(list(layers)).to(device).eval()
+    return entry.build(entry.params()).new_network(16, 3).to(device).eval()
 
 
 def fitted(name, **changes):
@@ -76,7 +68,7 @@ def test_a_sample_of_neighbours_that_are_all_alike_gives_the_whole_graphs_output
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_prediction_reads_the_features_in_blocks_to_the_same_effect(device, form, monkeypatch):
-    monkeypatch.setattr(feature_module, "_BLOCK_ROWS", 100)
+    monkeypatch.setattr(receptive_field, "_BLOCK_ROWS", 100)
     network, inputs = untrained("crf-gcn-nn", device), (form(GRAPH.features), GRAPH.adjacency, TEST)
     with torch.no_grad():
         streamed = network(network.prepare(*inputs))

@@ -7,20 +7,19 @@ from torch.autograd import gradcheck
 from torch.nn.functional import cosine_similarity, leaky_relu
 
 from crfbench.gnn.device import reproducibly
-from crfbench.gnn.sparse import (
-    Coupling,
-    Pattern,
+from crfbench.gnn.ops import (
     aggregate,
     attend,
-    drop_edges,
+    crf_weights,
     dropout,
-    dropped_product,
+    dropout_matmul,
     elu,
+    matmul,
     mean_field,
-    mixture,
-    product,
     smooth,
+    sparse_dropout,
 )
+from crfbench.gnn.ops.pattern import Coupling, Pattern
 from crfbench.spec import Runtime
 
 ROWS, COLUMNS = 6, 9
@@ -37,7 +36,7 @@ def pattern(device):
 
 
 def random(pattern, *shape):
-    return torch.randn(shape, dtype=torch.float64, device=pattern.starts.device, requires_grad=True)
+    return torch.randn(shape, dtype=torch.float64, device=pattern.indptr.device, requires_grad=True)
 
 
 def edges_of(pattern):
@@ -104,7 +103,9 @@ def has_right_gradients(operation, x, coupling):
 @pytest.mark.parametrize("channels", [1, 7, 70])
 @pytest.mark.parametrize("similarity", ["cosine", "product", None])
 @pytest.mark.parametrize("normalised", [False, True])
-def test_the_mixture_is_g_over_its_sum_and_the_neighbours_part(pattern, channels, similarity, normalised):
+def test_the_crf_weights_are_g_over_its_sum_and_the_neighbours_part(
+    pattern, channels, similarity, normalised
+):
     x, coupling = (
         random(pattern, COLUMNS, channels),
         random_coupling(pattern, channels, similarity, normalised),
@@ -115,54 +116,54 @@ def test_the_mixture_is_g_over_its_sum_and_the_neighbours_part(pattern, channels
             log_g[edge] += cosine_similarity(x[i], x[j], 0) / coupling.log_sigma.exp() ** 2
         if similarity == "product":
             log_g[edge] += (x[i] @ coupling.query) @ (x[j] @ coupling.key)
-    shares, gate = mixture(pattern, x, coupling)
+    shares, gate = crf_weights(pattern, x, coupling)
     for row in range(ROWS):
         g = log_g[pattern.targets == row].exp()
         torch.testing.assert_close(shares[pattern.targets == row, 0], g / g.sum())
         mass = beta * (g / g.sum() if normalised else g).sum()
         torch.testing.assert_close(gate[row, 0], mass / (alpha + mass))
-    assert has_right_gradients(lambda *given: mixture(pattern, *given), x, coupling)
+    assert has_right_gradients(lambda *given: crf_weights(pattern, *given), x, coupling)
 
 
 @pytest.mark.parametrize("degree", [1, 15, 16, 17, 100])
 @pytest.mark.parametrize("level", [-1000, 0, 1000])
-def test_the_mixture_in_single_precision_at_any_degree_and_level(device, degree, level):
+def test_the_crf_weights_in_single_precision_at_any_degree_and_level(device, degree, level):
     pattern = Pattern.of_csr(np.arange(4) * degree, np.zeros(3 * degree), 3, device)
     torch.manual_seed(0)
-    scores, slope = 20 * torch.randn(2, 3 * degree, 1, device=device)
+    scores, grad = 20 * torch.randn(2, 3 * degree, 1, device=device)
     zero, x = scores.new_zeros(()), scores.new_ones(3, 1)
 
     def reference(scores):
         return scores.view(3, -1).softmax(1).view(-1, 1), scores.view(3, -1).logsumexp(1, True).sigmoid()
 
-    (values, slopes), (expected, expected_slopes) = (
-        torch.autograd.functional.vjp(each, scores + level, (slope, x))
-        for each in (lambda scores: mixture(pattern, x, Coupling(zero, zero, offsets=scores)), reference)
+    (values, grads), (expected, expected_grads) = (
+        torch.autograd.functional.vjp(each, scores + level, (grad, x))
+        for each in (lambda scores: crf_weights(pattern, x, Coupling(zero, zero, offsets=scores)), reference)
     )
     torch.testing.assert_close(values, expected, rtol=1e-5, atol=1e-37)
-    torch.testing.assert_close(slopes, expected_slopes, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(grads, expected_grads, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("similarity", ["cosine", "product", None])
-def test_smoothing_is_the_mean_field_of_the_mixture(pattern, similarity):
-    nested = Pattern(pattern.starts, pattern.sources % ROWS, COLUMNS)
-    steps, x = [nested, nested.first(5, ROWS)], random(pattern, COLUMNS, 70)
+def test_smoothing_is_the_mean_field_of_the_crf_weights(pattern, similarity):
+    nested = Pattern(pattern.indptr, pattern.sources % ROWS, COLUMNS)
+    steps, x = [nested, nested.leading(5, ROWS)], random(pattern, COLUMNS, 70)
     coupling = random_coupling(pattern, 70, similarity, normalised=False)
     torch.testing.assert_close(
-        smooth(steps, x, coupling), mean_field(steps, *mixture(nested, x, coupling), x)
+        smooth(steps, x, coupling), mean_field(steps, *crf_weights(nested, x, coupling), x)
     )
     assert has_right_gradients(lambda *given: smooth(steps, *given), x, coupling)
 
 
 @pytest.mark.parametrize("channels", [5, 70])
 def test_mean_field_on_shrinking_patterns(pattern, channels):
-    nested = Pattern(pattern.starts, pattern.sources % ROWS, COLUMNS)
+    nested = Pattern(pattern.indptr, pattern.sources % ROWS, COLUMNS)
     shares, gate, x = (
         random(pattern, pattern.edges, 1),
         random(pattern, ROWS, 1),
         random(pattern, COLUMNS, channels),
     )
-    steps = [nested, nested.first(5, ROWS)]
+    steps = [nested, nested.leading(5, ROWS)]
     h = x
     for step in steps:
         h = torch.lerp(x[: step.rows], aggregate(step, shares[: step.edges], h), gate[: step.rows])
@@ -183,10 +184,10 @@ def test_elu(pattern):
     torch.testing.assert_close(elu(extremes.clone()), torch.nn.functional.elu(extremes), equal_nan=True)
 
 
-def test_product(pattern):
+def test_matmul(pattern):
     a, b = random(pattern, 6, 4), random(pattern, 4, 3)
-    torch.testing.assert_close(product(a, b), a @ b)
-    assert gradcheck(product, (a, b))
+    torch.testing.assert_close(matmul(a, b), a @ b)
+    assert gradcheck(matmul, (a, b))
 
 
 def test_strided_inputs_are_read_by_value(pattern):
@@ -223,10 +224,10 @@ def seeded(operation, *inputs):
 def test_features_are_dropped_as_any_matrix_is(pattern):
     values, weight = random(pattern, pattern.edges, 1).detach(), random(pattern, COLUMNS, 4)
     expected = aggregate(pattern, seeded(dropout, values, 0.4, True), weight)
-    torch.testing.assert_close(aggregate(*seeded(drop_edges, pattern, values, 0.4), weight), expected)
+    torch.testing.assert_close(aggregate(*seeded(sparse_dropout, pattern, values, 0.4), weight), expected)
 
     tall = random(pattern, 40_000, COLUMNS).detach()
-    results = seeded(dropped_product, tall, weight, 0.4), seeded(dropout, tall, 0.4, True) @ weight
+    results = seeded(dropout_matmul, tall, weight, 0.4), seeded(dropout, tall, 0.4, True) @ weight
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(result.sin().sum(), weight) for result in results))
 
@@ -239,7 +240,7 @@ def test_threads_do_not_change_a_result():
     def on(threads):
         with reproducibly(0, Runtime(threads=threads)):
             coupling = Coupling(*torch.zeros(3))
-            h = smooth([pattern], aggregate(pattern, mixture(pattern, x, coupling)[0], x), coupling)
+            h = smooth([pattern], aggregate(pattern, crf_weights(pattern, x, coupling)[0], x), coupling)
             out = attend(pattern, x, h, 0.5, True)
             return out, *torch.autograd.grad(out, x, x)
 

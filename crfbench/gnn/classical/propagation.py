@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from crfbench.gnn.peers.linear import known_classes, laplacian, solve
-from crfbench.gnn.peers.transductive import Transductive
+from crfbench.gnn.classical.shared import Transductive, laplacian, one_hot_train_labels, solve
 from crfbench.problem import Training
 from crfbench.settings.peers import PropagationSettings
 
@@ -18,14 +17,18 @@ class LabelPropagation(Transductive):
         self.settings = settings
 
     def classify(self, training: Training) -> np.ndarray:
-        scores = known_classes(training)
+        scores = one_hot_train_labels(training)
         frequencies = scores[training.train].mean(axis=0)
-        free = np.flatnonzero(~scores.any(axis=1))
-        rows = laplacian(training.data)[free]
-        block = rows[:, free]
-        harmonic = solve(block.dot, -rows @ scores, block.diagonal()).clip(min=0)
+        unlabelled = np.flatnonzero(~scores.any(axis=1))
+
+        # L_uu · f_u = −L_ul · f_l, for the unlabelled nodes u and the labelled nodes l.
+        laplacian_u = laplacian(training.data)[unlabelled]
+        laplacian_uu = laplacian_u[:, unlabelled]
+        harmonic = solve(laplacian_uu.dot, -laplacian_u @ scores, laplacian_uu.diagonal()).clip(min=0)
+
         if self.settings.class_mass:
             masses = harmonic.sum(axis=0)
             harmonic *= frequencies / np.where(masses > 0, masses, 1)
-        scores[free] = np.where(harmonic.any(axis=1, keepdims=True), harmonic, frequencies)
+        is_reached = harmonic.any(axis=1, keepdims=True)
+        scores[unlabelled] = np.where(is_reached, harmonic, frequencies)
         return scores / scores.sum(axis=1, keepdims=True)

@@ -13,14 +13,12 @@ from torch.nn import functional
 
 from crfbench.data.graphs import make_graph
 from crfbench.errors import FitError
-from crfbench.gnn.network import Network, stack_layers
-from crfbench.gnn.peers.linear import Affine
-from crfbench.gnn.peers.planetoid import LabelContext
-from crfbench.gnn.peers.semi_embedding import embedding_loss
-from crfbench.gnn.peers.skipgram import descend, embed
-from crfbench.gnn.peers.walks import Walks
+from crfbench.gnn.classical.deepwalk import Walks, embed, skip_gram_steps
+from crfbench.gnn.classical.planetoid import LabelContext
+from crfbench.gnn.classical.semi_embedding import embedding_loss
+from crfbench.gnn.classical.shared import Affine
+from crfbench.gnn.ops.simd import tile_for
 from crfbench.gnn.pyg import StockNetwork
-from crfbench.gnn.sparse.native.simd import tile_for
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.registry.peers import peers_of
@@ -129,10 +127,8 @@ def test_manifold_regularisation_minimises_its_objective():
     f, links = torch.tensor(X) @ weights + bias, torch.tensor(A)
     error = (f - torch.tensor(Y))[TRAIN].square().sum(1).mean()
     roughness = (links * (f[:, None] - f).square().sum(2)).sum() / links.sum()
-    for slope in torch.autograd.grad(
-        error + 0.05 * weights.square().sum() + 0.7 * roughness, [weights, bias]
-    ):
-        np.testing.assert_allclose(slope, 0, atol=1e-6)
+    for grad in torch.autograd.grad(error + 0.05 * weights.square().sum() + 0.7 * roughness, [weights, bias]):
+        np.testing.assert_allclose(grad, 0, atol=1e-6)
 
     logs = np.log(answers(model)[VALIDATION])
     losses = [-(Y[VALIDATION] * np.log(softmax(factor * logs, axis=1))).sum() for factor in (0.95, 1, 1.05)]
@@ -195,7 +191,7 @@ def test_skip_gram_takes_one_gradient_step_for_each_example(width):
     for node, others in zip(nodes, candidates, strict=True):
         scores = expected[1, others] @ expected[0, node] * torch.tensor([1, -1, -1])
         expected = expected + 0.1 * torch.autograd.grad(functional.logsigmoid(scores).sum(), expected)[0]
-    descend(tile_for(width), np.float32(0.1), nodes, candidates, *tables)
+    skip_gram_steps(tile_for(width), np.float32(0.1), nodes, candidates, *tables)
     np.testing.assert_allclose(tables, expected.detach(), atol=1e-5)
 
 
@@ -245,7 +241,7 @@ def test_semi_embedding_makes_neighbours_agree():
 )
 def test_other_filters_match_pyg(name, changes):
     torch.manual_seed(0)
-    native = Network(list(stack_layers(name, None, NODE.model(name).settings(**changes), 9, CLASSES)))
+    native = NODE.model(name).build(changes).new_network(9, CLASSES)
     networks = native.eval(), StockNetwork(native, sparse_features=False).eval()
     torch.testing.assert_close(
         *(each(each.prepare(GRAPH.features, GRAPH.adjacency, FREE)) for each in networks)
