@@ -7,6 +7,8 @@ from scipy import sparse
 
 from crfbench.data.loading import load
 from crfbench.errors import FitError
+from crfbench.gnn import network
+from crfbench.gnn.layers import Activation, CRFSmoothing, Dense, GraphConvolution
 from crfbench.gnn.scaling import Scaling
 from crfbench.gnn.training import Adam
 from crfbench.problem import Training
@@ -131,3 +133,36 @@ def test_scaling_is_the_same_on_sparse_and_dense_rows(kind):
     np.testing.assert_allclose(*results, rtol=1e-6)
     assert results[0].dtype == np.float32
     assert np.isfinite(results[0]).all()
+
+
+def narrow_then_wide(settings, in_channels, classes):
+    yield Dense(in_channels, 2, settings.dropout)
+    yield Activation(torch.relu_)
+    yield GraphConvolution(2, classes, settings.dropout)
+
+
+def test_a_new_architecture_needs_only_a_function_and_an_entry(monkeypatch):
+    monkeypatch.setattr(network, "narrow_then_wide", narrow_then_wide, raising=False)
+    crf = TASKS["node"].model("crf-gcn-uniform")
+    entry = replace(crf, arguments={**crf.arguments, "architecture": "crfbench.gnn.network:narrow_then_wide"})
+    model = entry.build(entry.params("", {"epochs": 2}))
+    fit = model.fit(Training(GRAPH, TRAIN, VALIDATION, 0, Runtime()))
+    assert list(map(type, model.network.layers)) == [Dense, Activation, CRFSmoothing, GraphConvolution]
+    assert model.network.layers[2].crf.channels == 2
+    assert fit.learned["alpha"] != 1
+
+
+@pytest.mark.parametrize(
+    ("name", "engine", "setting", "matrix"),
+    [
+        ("crf-gcn-nn", "native", "similarity_decay", "network.layers.2.crf.query"),
+        ("crf-gcn-nn", "pyg", "similarity_decay", "network.layers.2.crf.query"),
+        ("gcnii", "native", "mixing_decay", "network.layers.2.mixing"),
+    ],
+)
+def test_a_matrix_with_its_own_decay_shrinks_by_that_setting(name, engine, setting, matrix):
+    def norm(decay):
+        model, _ = fitted(name, engine, epochs=10, patience=0, weight_decay=0, **{setting: decay})
+        return np.linalg.norm(model.to_arrays()[matrix])
+
+    assert norm(10) < 0.8 * norm(0)
