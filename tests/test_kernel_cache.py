@@ -9,6 +9,7 @@ from importlib import import_module, invalidate_caches
 
 import numpy as np
 import pytest
+from numba.core.compiler import CompileResult
 
 from crfbench import caches
 
@@ -96,6 +97,33 @@ def test_a_file_cut_short_is_replaced(fresh, homeless):
     assert fresh().stepped(1) == 2
     assert (again := fresh().stepped)(1) == 2
     assert was_loaded(again)
+
+
+@pytest.mark.parametrize("method", ["_reduce", "_rebuild"])
+@pytest.mark.parametrize("change", ["renamed", "takes other arguments"])
+def test_a_kernel_runs_uncached_when_a_private_method_of_numba_changes(fresh, monkeypatch, method, change):
+    if change == "renamed":
+        monkeypatch.delattr(CompileResult, method)
+    else:
+        monkeypatch.setattr(CompileResult, method, lambda *, other: None)
+    first, second = fresh().stepped, fresh().stepped
+    assert first(1) == second(1) == 2
+    assert not was_loaded(second)
+
+
+def test_a_kernel_runs_uncached_when_an_import_from_numba_has_moved(fresh, tmp_path):
+    fresh()
+    program = """
+from numba.core import caching
+moved = vars(caching).pop("NullCache")
+from toy.kernels import stepped
+caching.NullCache = moved  # numba's own compiler imports it too.
+print(stepped(1))
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment)
+    assert int(printed) == 2
+    assert not (tmp_path / "kernels").exists()
 
 
 @posix
