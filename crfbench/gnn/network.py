@@ -32,10 +32,10 @@ from crfbench.problem import Matrix
 from crfbench.settings.networks import (
     AttentionSettings,
     CRFSettings,
+    FeedForwardSettings,
     GaussianCRFSettings,
     NeuralCRFSettings,
     PageRankSettings,
-    PerceptronSettings,
 )
 from crfbench.settings.peers import ChebyshevSettings, InitialResidualSettings, MixtureSettings
 
@@ -110,11 +110,11 @@ class Network(NodeClassifier):
 # Architectures
 
 
-def mlp(settings: PerceptronSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+def mlp(settings: FeedForwardSettings, in_channels: int, classes: int) -> Iterator[Layer]:
     return _stack(Dense, settings, in_channels, classes)
 
 
-def gcn(settings: PerceptronSettings, in_channels: int, classes: int) -> Iterator[Layer]:
+def gcn(settings: FeedForwardSettings, in_channels: int, classes: int) -> Iterator[Layer]:
     return _stack(GraphConvolution, settings, in_channels, classes)
 
 
@@ -160,7 +160,7 @@ def gcnii(settings: InitialResidualSettings, in_channels: int, classes: int) -> 
 
 def _stack(
     new_layer: Callable[[int, int, float], Layer],
-    settings: PerceptronSettings,
+    settings: FeedForwardSettings,
     in_channels: int,
     classes: int,
 ) -> Iterator[Layer]:

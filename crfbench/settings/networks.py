@@ -25,7 +25,7 @@ class NetworkSettings(Settings):
     )
 
 
-class PerceptronSettings(NetworkSettings):
+class FeedForwardSettings(NetworkSettings):
     hidden: Annotated[int, Choice((8, 16, 32, 64))] = Field(
         16, ge=1, le=8192, description="Width of a hidden layer, or of each attention head"
     )
@@ -35,7 +35,7 @@ class PerceptronSettings(NetworkSettings):
     )
 
 
-class LayeredSettings(PerceptronSettings):
+class LayeredSettings(FeedForwardSettings):
     batch_size: int = Field(0, ge=0, description="Training nodes drawn for each step; 0 takes all, unsampled")
     fanout: int = Field(
         5, ge=1, le=1_000_000, description="With batch_size, the most neighbours drawn for each node"

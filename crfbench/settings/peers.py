@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from crfbench.settings import Choice, Range, Settings
-from crfbench.settings.networks import LayeredSettings, NetworkSettings, PerceptronSettings
+from crfbench.settings.networks import FeedForwardSettings, LayeredSettings, NetworkSettings
 
 FeatureScaling = Annotated[
     Literal["auto", "l1", "l2", "standard", "none"], NetworkSettings.model_fields["scaling"]
@@ -71,7 +71,7 @@ class PlanetoidSettings(WalkSettings, NetworkSettings):
     )
 
 
-class SemiEmbeddingSettings(PerceptronSettings):
+class SemiEmbeddingSettings(FeedForwardSettings):
     strength: Annotated[float, Range(1e-2, 10, log=True)] = Field(
         1.0, ge=0, description="Weight of the embedding loss"
     )
