@@ -13,6 +13,9 @@ from crfbench.state import saved
 
 _LEAVES_AT_ONCE = 2**21
 """Rows are predicted in blocks, so that no more pairs of a row and a tree are held than this."""
+_CELLS_AT_ONCE = 2**18
+"""A dense block of this size stays in the processor's cache."""
+_LEAST_ROWS = 32
 
 
 class TreeNodes(NamedTuple):
@@ -108,6 +111,8 @@ class Trees:
         """For each row, the sum of the predictions of all the trees, or of those that `used` (rows, trees) marks."""
         totals = np.empty((features.shape[0], self.values.shape[1]))
         step = max(1, _LEAVES_AT_ONCE // self.n_trees)
+        if isinstance(features, np.ndarray):
+            step = min(step, max(_LEAST_ROWS, _CELLS_AT_ONCE // features.shape[1]))
         for first in range(0, len(totals), step):
             rows = slice(first, first + step)
             leaves = self.leaves(features[rows])
@@ -141,16 +146,31 @@ class Trees:
 def _dense_leaves(
     rows: np.ndarray, roots: np.ndarray, features: np.ndarray, thresholds: np.ndarray, children: np.ndarray
 ) -> np.ndarray:
-    """(trees, rows). It takes one tree at a time, which then stays in the processor's cache."""
+    """(trees, rows). It takes one tree at a time, which then stays in the processor's cache.
+
+    All rows descend a level together. Their steps do not wait for each other, so the processor overlaps them.
+    Unsigned indices spare numba its check for negative ones.
+    """
     leaves = np.empty((len(roots), len(rows)), np.int32)
+    descending = np.empty(len(rows), np.uint32)
     for tree in range(len(roots)):
+        nodes = leaves[tree]
+        nodes[:] = roots[tree]
         for row in range(len(rows)):
-            node = roots[tree]
-            while node >= 0:
-                goes_right = rows[row, features[node]] > thresholds[node]
-                node = children[node, int(goes_right)]
-            leaves[tree, row] = -1 - node
-    return leaves
+            descending[row] = row
+        count = len(rows) if roots[tree] >= 0 else 0
+        while count:
+            remaining = 0
+            for position in range(count):
+                row = descending[position]
+                split = np.uint32(nodes[row])
+                goes_right = rows[row, np.uint32(features[split])] > thresholds[split]
+                child = children[split, np.uint32(goes_right)]
+                nodes[row] = child
+                descending[remaining] = row
+                remaining += child >= 0
+            count = remaining
+    return -1 - leaves
 
 
 @kernel
@@ -164,7 +184,10 @@ def _sparse_leaves(
     thresholds: np.ndarray,
     children: np.ndarray,
 ) -> np.ndarray:
-    """(rows, trees). It takes one row at a time, which is made dense once for all the trees."""
+    """(rows, trees). It takes one row at a time, which is made dense once for all the trees.
+
+    A sparse row nearly always goes left. An inner loop for that case lets the processor run ahead.
+    """
     leaves = np.empty((len(indptr) - 1, len(roots)), np.int32)
     dense_row = np.zeros(width, data.dtype)
     for row in range(len(leaves)):
@@ -173,9 +196,12 @@ def _sparse_leaves(
         for tree in range(len(roots)):
             node = roots[tree]
             while node >= 0:
-                goes_right = dense_row[features[node]] > thresholds[node]
-                node = children[node, int(goes_right)]
-            leaves[row, tree] = -1 - node
+                split = np.uint32(node)
+                while dense_row[np.uint32(features[split])] <= thresholds[split] and children[split, 0] >= 0:
+                    split = np.uint32(children[split, 0])
+                goes_right = dense_row[np.uint32(features[split])] > thresholds[split]
+                node = children[split, np.uint32(goes_right)]
+            leaves[row, tree] = node
         for entry in range(indptr[row], indptr[row + 1]):
             dense_row[indices[entry]] = 0
-    return leaves
+    return -1 - leaves

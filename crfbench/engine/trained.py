@@ -107,12 +107,13 @@ class Trained:
                 f"changed. Train it again, or go back to {versions}"
                 + (" and its plug-in." if manifest.plugins else ".")
             )
-        roles = Partition(*(context[part] for part in _PARTS)) if familiar else None
-        if not familiar:
-            context = _completed(context, manifest)
-        seen = training_rows(data, context)
-        unscored, left_out = _unscored(data, manifest.record, context, seen, familiar)
-        notes = (*data.notes, *left_out, *beyond_training(data, context))
+        with _opening(str(path), manifest):
+            roles = _own_split(context, data) if familiar else None
+            if not familiar:
+                context = _completed(context, manifest)
+            seen = training_rows(data, context)
+            unscored, left_out = _unscored(data, manifest.record, context, seen, familiar)
+            notes = (*data.notes, *left_out, *beyond_training(data, context))
         return cls(model, manifest.record, spec, data, roles, seen, unscored, notes)
 
     def predict(self, rows: np.ndarray) -> Prediction:
@@ -175,6 +176,15 @@ class Trained:
             for part in _PARTS:
                 roles[getattr(self.roles, part)] = part
         return roles
+
+
+def _own_split(context: dict[str, np.ndarray], data: Dataset) -> Partition:
+    every_row = np.arange(data.features.shape[0])
+    for part in _PARTS:
+        rows = context[part]
+        if rows.ndim != 1 or rows.dtype.kind != "i" or not np.isin(rows, every_row).all():
+            raise ValueError(f"its {part} rows are not row numbers of {data.name}.")
+    return Partition(*(context[part] for part in _PARTS))
 
 
 def _own_data(manifest: models.Manifest) -> DataSpec:
@@ -246,7 +256,10 @@ def _state_of(model: Model) -> State:
 def _restored(archive: models.Archive) -> Model:
     manifest = archive.manifest
     record, columns = manifest.record, manifest.columns
-    model = model_entry(record.task, record.model).build(record.params)
+    entry = model_entry(record.task, record.model)
+    # A setting may have been dropped since. If it mattered to a fitted model, the probe shows that.
+    params = {name: value for name, value in record.params.items() if name in entry.settings.model_fields}
+    model = entry.build(params)
     if hasattr(model, "from_arrays"):
         model.from_arrays(archive.state)
         return model
@@ -258,7 +271,7 @@ def _restored(archive: models.Archive) -> Model:
 
 @contextmanager
 def _opening(label: str, manifest: models.Manifest) -> Iterator[None]:
-    """Report whatever goes wrong in restoring a model, or in its first prediction, as a fault of the file."""
+    """Report whatever goes wrong in the first use of a file's contents as a fault of that file."""
     try:
         yield
     except Exception as error:

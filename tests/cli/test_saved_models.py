@@ -235,12 +235,12 @@ def test_a_plugin_that_does_not_open_names_the_scikit_learn_that_saved_it(cli):
     assert "scikit-learn==1.2.3" in cli(f"eval m --model {RIDGE}", status=2).stderr
 
 
-def change_array(path, name, change):
+def change_array(path, name, change, member="weights.safetensors"):
     def changed(content):
         arrays = safetensors.load(content)
         return safetensors.save(arrays | {name: change(arrays[name])})
 
-    rewrite(path, "weights.safetensors", changed)
+    rewrite(path, member, changed)
 
 
 TREES = "base.predictor.forests.0"
@@ -284,6 +284,18 @@ def test_a_damaged_state_is_named(cli, old, new, cause):
     cli(f"train {SAMPLES['regression']} --model ridge --save m")
     rewrite("m", "state.json", lambda text: text.replace(old, new))
     assert cause in " ".join(cli("eval m", status=2).stderr.split())
+
+
+def test_a_split_with_rows_that_the_data_lacks_is_named(cli):
+    cli(f"train {SAMPLES['regression']} --model ridge --save m")
+    change_array("m", "test", lambda rows: rows + 80, "context.safetensors")
+    assert "test rows are not row numbers" in cli("predict m", status=2).stderr
+
+
+def test_a_setting_that_has_since_been_dropped_does_not_stop_a_model_from_opening(cli, rows):
+    (trained,) = rows(f"train {SAMPLES['regression']} --model ridge --save m")
+    rewrite("m", "model.json", lambda text: text.replace(b'"params": {', b'"params": {"dropped": 1,'))
+    assert rows("eval m")[0]["metrics"] == trained["metrics"]
 
 
 def test_a_damaged_tree_of_format_1_is_named(cli):
