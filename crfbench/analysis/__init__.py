@@ -1,1 +1,1 @@
-"""From records to judgements: rows, intervals, paired tests and the gate."""
+"""From records to conclusions: rows, intervals, paired tests and the accuracy gate."""

@@ -1,7 +1,6 @@
 """The figures that the two sources print, to stand beside ours."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from crfbench.analysis.rows import Row
 
@@ -11,6 +10,8 @@ SLIDES = "Petrovic, slides, 2019"
 
 @dataclass(frozen=True)
 class Published:
+    """A figure from a source, with what to know of how it was measured there."""
+
     metric: str
     value: float
     source: str
@@ -61,7 +62,7 @@ _SLIDES_DATA = {
     "scene": ("327932041641bfd6",),
     "highway-adasevci": ("f2ff846958645e8e",),
 }
-"""By their hashes, as a table keeps its name under --ignore."""
+"""The hashes of the data that the slides used. A name would not do, since a table keeps it under --ignore."""
 
 _CLUSTERERS = ("kmeans", "minibatch-kmeans", "gmm", "gmm-prob")
 _CLUSTER_COUNTS = {"yeast": (5, 50, 150, 250), "scene": (5, 50, 500, 1200)}
@@ -104,30 +105,37 @@ _HIGHWAY_R2 = {
 
 
 def published_for(row: Row) -> Published | None:
-    first = row.first
-    if first.task == "node" and first.params.get("layers", 2) == 2:
-        return _PAPER_FIGURES.get((first.dataset, first.split, first.model))
-    if first.split != "kfold":
+    """The figure that a source gives for this row's data, split and model, if one does."""
+    run = row.first
+    if run.task == "node":
+        has_papers_depth = run.params.get("layers", 2) == 2
+        return _PAPER_FIGURES.get((run.dataset, run.split, run.model)) if has_papers_depth else None
+
+    dataset = run.dataset.removesuffix("-14")
+    follows_slides = run.split == "kfold" and run.data_hash in _SLIDES_DATA.get(dataset, ())
+    if not follows_slides:
         return None
-    dataset = first.dataset.removesuffix("-14")
-    if first.data_hash not in _SLIDES_DATA.get(dataset, ()):
-        return None
-    if first.task == "multilabel" and dataset in _LABEL_AUC:
-        return _label_figure(dataset, first.model, first.params)
-    if first.task == "hybrid" and dataset == "highway-adasevci" and first.model in _HIGHWAY_R2:
-        value = _HIGHWAY_R2[first.model][first.params.get("classifier", "none") != "none"]
+    if run.task == "multilabel" and dataset in _LABEL_AUC:
+        return _label_figure(dataset, row)
+    if run.task == "hybrid" and dataset == "highway-adasevci" and run.model in _HIGHWAY_R2:
+        without_classifier, with_classifier = _HIGHWAY_R2[run.model]
+        has_classifier = run.params.get("classifier", "none") != "none"
+        value = with_classifier if has_classifier else without_classifier
         return Published("r2_pooled", value, SLIDES, "the authors' scripts use the true nulls at prediction")
     return None
 
 
-def _label_figure(dataset: str, model: str, params: dict[str, Any]) -> Published | None:
-    value, counts = _LABEL_AUC[dataset].get(model), _CLUSTER_COUNTS[dataset]
-    if params.get("group") == "cell" and params["clusters"] in counts:
-        value = _FAST_AUC[dataset][_CLUSTERERS.index(params["clusterer"])][counts.index(params["clusters"])]
+def _label_figure(dataset: str, row: Row) -> Published | None:
+    params = row.first.params
+    cluster_counts = _CLUSTER_COUNTS[dataset]
+    value = _LABEL_AUC[dataset].get(row.model)
+    is_clustered_as_in_slides = params.get("group") == "cell" and params["clusters"] in cluster_counts
+    if is_clustered_as_in_slides:
+        by_count = _FAST_AUC[dataset][_CLUSTERERS.index(params["clusterer"])]
+        value = by_count[cluster_counts.index(params["clusters"])]
     if value is None:
         return None
-    metric, rows = (
-        ("auc_micro", "structured") if model.startswith("gcrfbc") else ("auc_macro", "unstructured")
-    )
     features = ", from the first 14 features" if dataset == "yeast" else ""
-    return Published(metric, value, SLIDES, f"its {rows} rows{features}")
+    if row.entry.is_crf:
+        return Published("auc_micro", value, SLIDES, f"its structured rows{features}")
+    return Published("auc_macro", value, SLIDES, f"its unstructured rows{features}")

@@ -35,7 +35,7 @@ class Timing:
 
 
 def shared_clock(*rows: Row) -> str:
-    """Networks are compared by the epoch, since they stop after different numbers of them."""
+    """The time by which to compare rows. For networks it is the epoch, since they stop after different numbers."""
     return "epoch" if all("epoch" in row.seconds for row in rows) else "fit"
 
 
@@ -44,34 +44,42 @@ def time_ratio(row: Row, reference: Row) -> Ratio | None:
     if row.errors or reference.errors:
         return None
     clock = shared_clock(row, reference)
-    pairs = [
-        (a.seconds[clock], b.seconds[clock]) for a, b in zip(row.records, reference.records, strict=True)
-    ]
-    if min(map(min, pairs)) <= 0:
-        return None
-    logs = estimate([math.log(own / other) for own, other in pairs])
-    low, high = (None if bound is None else math.exp(bound) for bound in (logs.ci_low, logs.ci_high))
-    return Ratio(math.exp(logs.mean), low, high)
+    log_ratios = []
+    for ours, theirs in zip(row.records, reference.records, strict=True):
+        if ours.seconds[clock] <= 0 or theirs.seconds[clock] <= 0:
+            return None
+        log_ratios.append(math.log(ours.seconds[clock] / theirs.seconds[clock]))
+    logs = estimate(log_ratios)
+    if logs.ci_low is None or logs.ci_high is None:
+        return Ratio(math.exp(logs.mean), None, None)
+    return Ratio(math.exp(logs.mean), math.exp(logs.ci_low), math.exp(logs.ci_high))
 
 
 def reference_for(timing: Timing, timings: Sequence[Timing], baseline: str | None) -> Timing | None:
-    """The model `baseline` on the same engine; else the same model on the first engine; else the first model."""
-    first = timing.row.first
-    peers = [other for other in timings if other.row.block == timing.row.block]
+    """The timing that this one is measured against, or None if that would be itself.
+
+    It is the model `baseline`, on the same engine if it ran there. With no baseline it is the same model
+    on the first of several engines, or else the first model.
+    """
+    row = timing.row
+    candidates = [other for other in timings if other.row.data_and_split == row.data_and_split]
+    engines = {other.row.first.engine for other in candidates}
     if baseline:
-        named = [other for other in peers if other.row.first.model == baseline]
-        candidates = [other for other in named if other.row.first.engine == first.engine] or named
-    elif len({other.row.first.engine for other in peers}) > 1:
-        candidates = [
-            o for o in peers if (o.row.first.model, o.row.settings) == (first.model, timing.row.settings)
-        ]
-    else:
-        candidates = peers
-    return candidates[0] if candidates and candidates[0] is not timing else None
+        candidates = [other for other in candidates if other.row.model == baseline]
+        on_same_engine = [other for other in candidates if other.row.first.engine == row.first.engine]
+        candidates = on_same_engine or candidates
+    elif len(engines) > 1:
+        same_model = [other for other in candidates if other.row.model == row.model]
+        candidates = [other for other in same_model if other.row.settings == row.settings]
+    if not candidates or candidates[0] is timing:
+        return None
+    return candidates[0]
 
 
 def growth_exponent(sizes: Sequence[float], costs: Sequence[float]) -> float | None:
-    """The p of the best fit cost ∝ size^p: 1 is linear."""
+    """The p of the best fit cost ∝ size^p, so that 1 is linear."""
     if len(set(sizes)) < 2 or min(costs) <= 0:
         return None
-    return linear_regression([math.log(size) for size in sizes], [math.log(cost) for cost in costs]).slope
+    log_sizes = [math.log(size) for size in sizes]
+    log_costs = [math.log(cost) for cost in costs]
+    return linear_regression(log_sizes, log_costs).slope

@@ -7,17 +7,25 @@ from enum import StrEnum
 from operator import sub
 from typing import NamedTuple
 
-from crfbench.analysis.jackknife import error_in_time, error_of_blocks
-from crfbench.analysis.statistics import Estimate, StandardError, average, combined, estimate
+from crfbench.analysis.statistics import (
+    Estimate,
+    StandardError,
+    average,
+    combined_error,
+    estimate,
+    jackknife_error,
+    jackknife_error_in_time,
+)
 from crfbench.store.records import Record
 
 
-class Measurement(NamedTuple):
+class RunScore(NamedTuple):
     """A metric in one run, or its difference between two runs on the same test rows.
 
     Attributes:
         shifts: how the value moves when each block of test rows is left out. Empty where that is unknown.
         blocks: how many blocks hold a test row, or 0 for an older record, which has no jackknife.
+        in_time: whether the blocks are consecutive stretches of time.
     """
 
     record: Record
@@ -26,22 +34,27 @@ class Measurement(NamedTuple):
     blocks: int = 0
     in_time: bool = False
 
-    def less(self, other: "Measurement") -> "Measurement":
-        same_blocks = (self.blocks, self.in_time) == (other.blocks, other.in_time)
+    def minus(self, other: "RunScore") -> "RunScore":
+        same_blocks = self.blocks == other.blocks and self.in_time == other.in_time
         shifts = list(map(sub, self.shifts, other.shifts)) if same_blocks else []
-        return Measurement(
-            self.record, self.value - other.value, shifts, min(self.blocks, other.blocks), self.in_time
-        )
+        blocks = min(self.blocks, other.blocks)
+        return RunScore(self.record, self.value - other.value, shifts, blocks, self.in_time)
 
 
-def measure(record: Record, metric: str) -> Measurement | None:
-    """None where the metric is undefined."""
-    value, jackknife = record.metrics.get(metric), record.jackknife
-    if value is None:
-        return None
-    if jackknife is None:
-        return Measurement(record, value)
-    return Measurement(record, value, jackknife.shifts.get(metric, ()), jackknife.blocks, jackknife.in_time)
+def run_scores(records: Sequence[Record], metric: str) -> list[RunScore]:
+    """The scores of those records in which the metric is defined."""
+    scores = []
+    for record in records:
+        value = record.metrics.get(metric)
+        if value is None:
+            continue
+        jackknife = record.jackknife
+        if jackknife is None:
+            scores.append(RunScore(record, value))
+        else:
+            shifts = jackknife.shifts.get(metric, ())
+            scores.append(RunScore(record, value, shifts, jackknife.blocks, jackknife.in_time))
+    return scores
 
 
 class Coverage(StrEnum):
@@ -55,80 +68,88 @@ class Coverage(StrEnum):
     NOTHING = "nothing"
 
 
-def coverage(runs: Sequence[Measurement]) -> Coverage:
-    several_splits = len({run.record.split_hash for run in runs}) > 1
-    if runs and all(run.shifts for run in runs):
-        if several_splits:
-            return Coverage.ROWS_AND_SPLITS
+def coverage(runs: Sequence[RunScore]) -> Coverage:
+    """What the error of the mean over these runs allows for."""
+    has_jackknife = bool(runs) and all(run.shifts for run in runs)
+    has_several_splits = len({run.record.split_hash for run in runs}) > 1
+    if has_several_splits:
+        return Coverage.ROWS_AND_SPLITS if has_jackknife else Coverage.SPLITS_ONLY
+    if has_jackknife:
         return Coverage.ROWS_AND_SEEDS if len(runs) > 1 else Coverage.ROWS
-    if several_splits:
-        return Coverage.SPLITS_ONLY
-    is_older = not all(run.blocks for run in runs)
-    return Coverage.SEEDS_ONLY if is_older and len(runs) > 1 else Coverage.NOTHING
+    has_older_record = any(run.blocks == 0 for run in runs)
+    return Coverage.SEEDS_ONLY if has_older_record and len(runs) > 1 else Coverage.NOTHING
 
 
-def mean_over_runs(runs: Sequence[Measurement]) -> Estimate:
-    """Runs that repeat one split among several are averaged first, so that each split counts once."""
-    repeats: dict[str, list[Measurement]] = defaultdict(list)
+def mean_over_runs(runs: Sequence[RunScore]) -> Estimate:
+    """The mean and its error. Runs that repeat one split among several are averaged first, and count once."""
+    runs_of_split: dict[str, list[RunScore]] = defaultdict(list)
     for run in runs:
-        repeats[run.record.split_hash].append(run)
-    splits = [_averaged(same_split) for same_split in repeats.values()]
+        runs_of_split[run.record.split_hash].append(run)
+    splits = [_averaged(same_split) for same_split in runs_of_split.values()]
     if len(splits) == 1:
-        spread = estimate([run.value for run in runs])
+        between_runs = estimate([run.value for run in runs])
     else:
-        spread = estimate([split.value for split in splits], _overlap(splits))
+        between_runs = estimate([split.value for split in splits], _test_rows_per_training_row(splits))
 
     error: StandardError | None
     match coverage(runs):
         case Coverage.ROWS:
             error = _error_of_rows(splits)
         case Coverage.ROWS_AND_SEEDS | Coverage.ROWS_AND_SPLITS:
-            error = _error_of_rows_and_runs(splits, spread)
+            error = _error_of_rows_and_runs(splits, between_runs)
         case Coverage.SEEDS_ONLY | Coverage.SPLITS_ONLY:
-            error = spread.error
+            error = between_runs.error
         case Coverage.NOTHING:
             error = None
-    return Estimate(spread.mean, spread.sd, len(runs), error)
+    return Estimate(between_runs.mean, between_runs.sd, len(runs), error)
 
 
-def _error_of_rows(splits: Sequence[Measurement]) -> StandardError:
+def _error_of_rows(splits: Sequence[RunScore]) -> StandardError:
     """The test rows' part of the error of the mean over splits, which more seeds never reduce.
 
-    Outside time a row is in the same block in every split, so one that several of them test counts once.
-    Slow drift in time shows in the spread between windows, and in a lone window only between its blocks.
+    Without times, a row is in the same block in every split, so one that several of them test counts once.
+    Several time windows show slow drift in their spread. A single window shows it only between its blocks.
     """
     mean = _averaged(splits)
-    is_lone_window = mean.in_time and len(splits) == 1
-    return (error_in_time if is_lone_window else error_of_blocks)(mean.shifts, mean.blocks)
+    is_single_window = mean.in_time and len(splits) == 1
+    if is_single_window:
+        return jackknife_error_in_time(mean.shifts, mean.blocks)
+    return jackknife_error(mean.shifts, mean.blocks)
 
 
-def _error_of_rows_and_runs(splits: Sequence[Measurement], spread: Estimate) -> StandardError:
-    """The rows' part, and s²/n over the seeds or splits. Together they are at least the error of `spread`."""
-    assert spread.sd is not None
-    assert spread.error is not None
+def _error_of_rows_and_runs(splits: Sequence[RunScore], between_runs: Estimate) -> StandardError:
+    """The test rows' part, plus s²/n over the seeds or splits. It is at least the error of `between_runs`."""
+    assert between_runs.sd is not None
+    assert between_runs.error is not None
     of_rows = _error_of_rows(splits)
-    of_runs = max(spread.sd / math.sqrt(spread.count), _excess(spread.error.size, of_rows.size))
+    of_runs = between_runs.sd / math.sqrt(between_runs.count)
+    of_runs = max(of_runs, _remaining_error(between_runs.error.size, of_rows.size))
     are_folds = len(splits) > 1 and splits[0].record.fold is not None
     if are_folds:
         # One fold's test rows train another's model, which can double the variance even where the folds agree.
         of_runs = max(of_runs, of_rows.size)
-    return combined([of_rows, StandardError(of_runs, spread.count - 1)])
+    return combined_error([of_rows, StandardError(of_runs, between_runs.count - 1)])
 
 
-def _excess(whole: float, part: float) -> float:
-    """The standard deviation that, with an independent `part`, makes up the `whole`."""
+def _remaining_error(whole: float, part: float) -> float:
+    """√(whole² − part²), or 0 if the part is the larger."""
     return whole * math.sqrt(1 - (part / whole) ** 2) if whole > part else 0.0
 
 
-def _averaged(runs: Sequence[Measurement]) -> Measurement:
+def _averaged(runs: Sequence[RunScore]) -> RunScore:
+    """The mean value and mean shifts. There are no shifts unless every run has them."""
+    first = runs[0]
     if len(runs) == 1:
-        return runs[0]
-    shifts = [sum(of_block) / len(runs) for of_block in zip(*(run.shifts for run in runs), strict=False)]
+        return first
     value = average([run.value for run in runs])
-    return Measurement(runs[0].record, value, shifts, max(run.blocks for run in runs), runs[0].in_time)
+    shifts_by_block = zip(*(run.shifts for run in runs), strict=False)
+    shifts = [sum(of_block) / len(runs) for of_block in shifts_by_block]
+    blocks = max(run.blocks for run in runs)
+    return RunScore(first.record, value, shifts, blocks, first.in_time)
 
 
-def _overlap(splits: Sequence[Measurement]) -> float:
-    """Test rows per row learned from."""
+def _test_rows_per_training_row(splits: Sequence[RunScore]) -> float:
     sizes = [split.record.sizes for split in splits]
-    return sum(size["test"] for size in sizes) / sum(size["train"] + size["validation"] for size in sizes)
+    tested = sum(size["test"] for size in sizes)
+    learned_from = sum(size["train"] + size["validation"] for size in sizes)
+    return tested / learned_from

@@ -4,107 +4,83 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from crfbench.analysis.comparison import Comparison, Line
-from crfbench.analysis.differences import Difference
+from crfbench.analysis.comparison import Comparison, Difference, Line, unshared_settings
 from crfbench.analysis.rows import Row
 from crfbench.registry import merit
-from crfbench.registry.tables import STACK, STACK_MATCHES
-from crfbench.report.document import score, significant
+from crfbench.report.document import join_parts, score, significant
 
-_GIVEN_HALF = "auc_conditional"
+_CONDITIONAL_METRIC = "auc_conditional"
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`word` is Yes, Partly, No, Unclear or Untested."""
+    """Whether a CRF helps.
+
+    Attributes:
+        word: Yes, Partly, No, Unclear or Untested.
+        reason: the sentences that support it.
+    """
 
     word: str
     reason: str
 
 
-def is_crf(row: Row) -> bool:
-    return row.first.model.startswith(("crf-", "gcrf"))
+def answer(comparison: Comparison) -> Answer:
+    """Yes if the test finds a CRF row better and no row without a CRF outscores it; No if every one is worse."""
+    tested = {}
+    for line in comparison.lines:
+        if line.row.entry.is_crf and line.difference and not line.difference.baseline.entry.is_crf:
+            tested[line] = line.difference
+    if not tested:
+        return Answer("Untested", "No row with a CRF is paired with a baseline that has none.")
+    tested = {line: difference for line, difference in tested.items() if not unshared_settings(line)}
+    if not tested:
+        reason = "No CRF row is paired with a stack of the same base predictors and calibration."
+        return Answer("Untested", reason)
 
+    metric = comparison.headline
+    best = max(tested, key=lambda line: _preference(line, tested[line]))
+    without_crf = [line for line in comparison.lines if not line.row.entry.is_crf]
+    rival = max(without_crf, key=lambda line: merit_of(line.row, metric))
+    verdicts = Counter(difference.verdict for difference in tested.values())
+    sentences = [_gain_sentence(best, tested[best]), _cost_sentence(best.row, tested[best].baseline)]
 
-def unlike_its_stack(line: Line) -> list[str]:
-    """The settings in which a CRF differs from the `stack` that it is tested against, besides being a CRF."""
-    if not (line.difference and is_crf(line.row) and line.difference.baseline.first.model == STACK):
-        return []
-    ours, theirs = line.row.settings, line.difference.baseline.settings
-    return [key for key in STACK_MATCHES if ours.get(key) != theirs.get(key)]
+    if not verdicts["better"]:
+        word = "No" if verdicts["worse"] == len(tested) else "Unclear"
+    elif merit_of(rival.row, metric) > merit_of(best.row, metric):
+        word = "Partly"
+        sentences.append(f"But {rival.label}, with no CRF, scores higher.")
+    else:
+        word = "Yes"
+    if len(tested) > 1:
+        sentences.append(
+            f"It is the best of {len(tested)} CRF rows: {verdicts['better']} better, "
+            f"{verdicts['worse']} worse, {verdicts['']} with no verdict."
+        )
+    if metric != _CONDITIONAL_METRIC:
+        sentences.append(_known_labels_sentence(tested))
+    return Answer(word, join_parts(sentences))
 
 
 def total_fit_seconds(row: Row) -> float:
-    """With the base predictors, without which a stacked model cannot be fitted."""
+    """The time to fit, including the base predictors of a stacked model."""
     return row.seconds.get("fit", 0.0) + row.seconds.get("base", 0.0)
 
 
-def answer(block: Comparison) -> Answer:
-    """Yes if the test finds a CRF row better and no row without a CRF outscores it; No if every one is worse."""
-    compared = [
-        (line, line.difference)
-        for line in block.lines
-        if line.difference and is_crf(line.row) and not is_crf(line.difference.baseline)
-    ]
-    if not compared:
-        return Answer("Untested", "No row with a CRF is paired with a baseline that has none.")
-    compared = [(line, difference) for line, difference in compared if not unlike_its_stack(line)]
-    if not compared:
-        return Answer(
-            "Untested", "No CRF row is paired with a stack of the same base predictors and calibration."
-        )
-    verdicts = Counter(difference.verdict for _, difference in compared)
-    line, best = max(compared, key=lambda pair: _standing(*pair))
-    word = "Yes" if verdicts["better"] else "No" if verdicts["worse"] == len(compared) else "Unclear"
-    sentences = [_gain(line, best), _cost(line.row, best.baseline)]
-    rival = max(
-        (other for other in block.lines if not is_crf(other.row)),
-        key=lambda other: _merit(other, best.metric),
-    )
-    if word == "Yes" and _merit(rival, best.metric) > _merit(line, best.metric):
-        word = "Partly"
-        sentences.append(f"But {rival.label}, with no CRF, scores higher.")
-    if len(compared) > 1:
-        sentences.append(
-            f"It is the best of {len(compared)} CRF rows: {verdicts['better']} better, "
-            f"{verdicts['worse']} worse, {verdicts['']} with no verdict."
-        )
-    if best.metric != _GIVEN_HALF:
-        sentences.append(_with_known_labels(compared))
-    return Answer(word, " ".join(filter(None, sentences)))
+def merit_of(row: Row, metric: str) -> float:
+    """The row's mean on a scale where more is better. A row with no score comes below all others."""
+    estimate = row.metrics.get(metric)
+    return merit(metric, estimate.mean) if estimate else -math.inf
 
 
-def _with_known_labels(compared: list[tuple[Line, Difference]]) -> str:
-    """A joint model's gain lies in a metric that the headline does not show."""
-    gains = [
-        (ours.mean - theirs.mean, line.label, difference.baseline.first.model)
-        for line, difference in compared
-        if (ours := line.row.metrics.get(_GIVEN_HALF))
-        and (theirs := difference.baseline.metrics.get(_GIVEN_HALF))
-        if line.row.first.model == "gcrfbc-joint"
-    ]
-    if not gains:
-        return ""
-    gain, label, baseline = max(gains)
-    return (
-        f"Given half of each row's labels, {label} changes {_GIVEN_HALF} by {score(gain, '+')} against "
-        f"{baseline}; --metric {_GIVEN_HALF} tests that."
-    )
+def _preference(line: Line, difference: Difference) -> tuple[bool, bool, float]:
+    """Prefer a gain that the test supports, then a row with no failed run, and then a higher score."""
+    return difference.verdict == "better", not line.row.errors, merit_of(line.row, difference.metric)
 
 
-def _standing(line: Line, difference: Difference) -> tuple[bool, bool, float]:
-    """A supported gain comes before a higher score that may be noise, or that some runs failed to give."""
-    return difference.verdict == "better", not line.row.errors, _merit(line, difference.metric)
-
-
-def _merit(line: Line, metric: str) -> float:
-    found = line.row.metrics.get(metric)
-    return merit(metric, found.mean) if found else -math.inf
-
-
-def _gain(line: Line, difference: Difference) -> str:
+def _gain_sentence(line: Line, difference: Difference) -> str:
     gap = difference.estimate
-    runs = f"{gap.count} run{'s' if gap.count > 1 else ''}"
+    runs = "1 run" if gap.count == 1 else f"{gap.count} runs"
     if gap.error is None:
         interval = f"{runs}, and no interval"
     else:
@@ -112,14 +88,33 @@ def _gain(line: Line, difference: Difference) -> str:
         interval = f"95% interval {bounds}, {runs}; it covers {difference.coverage}"
     return (
         f"{line.label} changes {difference.metric} by {score(gap.mean, '+')} "
-        f"against {difference.baseline.first.model} ({interval})."
+        f"against {difference.baseline.model} ({interval})."
     )
 
 
-def _cost(row: Row, baseline: Row) -> str:
-    ours, theirs = total_fit_seconds(row), total_fit_seconds(baseline)
+def _cost_sentence(row: Row, baseline: Row) -> str:
+    ours = total_fit_seconds(row)
+    theirs = total_fit_seconds(baseline)
     if not theirs:
         return ""
-    stacked = ", base predictors included" if "base" in row.seconds else ""
-    times = f"{significant(ours)} s against {significant(theirs)} s{stacked}"
+    times = f"{significant(ours)} s against {significant(theirs)} s"
+    if "base" in row.seconds:
+        times += ", base predictors included"
     return f"Fitting takes {significant(ours / theirs)}× as long: {times}."
+
+
+def _known_labels_sentence(tested: dict[Line, Difference]) -> str:
+    """The largest gain of a CRF that can use known labels, which the headline metric does not show."""
+    gains = []
+    for line, difference in tested.items():
+        ours = line.row.metrics.get(_CONDITIONAL_METRIC)
+        theirs = difference.baseline.metrics.get(_CONDITIONAL_METRIC)
+        if line.row.entry.is_conditional and ours and theirs:
+            gains.append((ours.mean - theirs.mean, line.label, difference.baseline.model))
+    if not gains:
+        return ""
+    gain, label, baseline = max(gains)
+    return (
+        f"Given half of each row's labels, {label} changes {_CONDITIONAL_METRIC} by {score(gain, '+')} against "
+        f"{baseline}; --metric {_CONDITIONAL_METRIC} tests that."
+    )

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from crfbench.analysis.comparison import Comparison, Line
+from crfbench.analysis.comparison import Comparison, Difference, Line
 from crfbench.analysis.rows import Row
 from crfbench.analysis.statistics import Estimate
 
@@ -27,7 +27,7 @@ def row_data(row: Row) -> dict[str, Any]:
         "engine": first.engine,
         "device": first.device,
         "threads": first.threads,
-        "metrics": {name: value and _estimate_data(value) for name, value in row.metrics.items()},
+        "metrics": {name: _estimate_data(value) if value else None for name, value in row.metrics.items()},
         "left_out": row.left_out,
         "seconds": row.seconds,
         "learned": row.learned,
@@ -45,26 +45,29 @@ def row_data(row: Row) -> dict[str, Any]:
     return data
 
 
-def line_data(line: Line, block: Comparison) -> dict[str, Any]:
-    difference = line.difference and {
-        "baseline": line.difference.baseline.first.model,
-        "metric": line.difference.metric,
-        **_estimate_data(line.difference.estimate),
-        "p_value": line.difference.p_value,
-        "test": line.difference.test,
-        "covers": line.difference.coverage.value,
-        "verdict": line.difference.verdict or None,
-    }
+def line_data(line: Line, comparison: Comparison) -> dict[str, Any]:
     return row_data(line.row) | {
-        "headline": block.metrics[0],
-        "covers": line.row.coverage(block.metrics[0]).value,
-        "difference": difference,
+        "headline": comparison.headline,
+        "covers": line.row.coverage(comparison.headline).value,
+        "difference": _difference_data(line.difference) if line.difference else None,
         "incomplete": line.row.incomplete,
-        "published": line.published and asdict(line.published),
+        "published": asdict(line.published) if line.published else None,
     }
 
 
-def _estimate_data(value: Estimate) -> dict[str, Any]:
+def _difference_data(difference: Difference) -> dict[str, object]:
+    return {
+        "baseline": difference.baseline.model,
+        "metric": difference.metric,
+        **_estimate_data(difference.estimate),
+        "p_value": difference.p_value,
+        "test": difference.test,
+        "covers": difference.coverage.value,
+        "verdict": difference.verdict or None,
+    }
+
+
+def _estimate_data(value: Estimate) -> dict[str, float | None]:
     return {
         "mean": value.mean,
         "sd": value.sd,

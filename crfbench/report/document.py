@@ -1,10 +1,13 @@
 """What a command prints, before a format is chosen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 ABSENT = "-"
+
+Cells = dict[str, str]
+"""One line of a table: its text, by column."""
 
 
 @dataclass(frozen=True)
@@ -13,9 +16,9 @@ class TextTable:
 
     Attributes:
         lines: one mapping from column to text for each line. A column that no line fills is left out.
-        keys: the columns that say what a line is about. They align left, and repeat when a table is folded.
+        keys: the columns that say what a line is about. They align left, and repeat in each panel of a wide table.
         prose: further columns that align left.
-        folds: the columns that start a new panel, if the table is too wide for one.
+        breaks: the columns that start a new panel, if the table is too wide for one.
     """
 
     title: str
@@ -23,7 +26,7 @@ class TextTable:
     keys: Sequence[str] = ()
     prose: Sequence[str] = ()
     notes: Sequence[str] = ()
-    folds: Sequence[str] = ()
+    breaks: Sequence[str] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -43,20 +46,29 @@ class Document:
 
 
 def significant(value: float | None) -> str:
-    """To three digits, or whole if it has more."""
+    """A number to three significant digits, or to the unit if it is in the thousands or millions."""
     if value is None:
         return ABSENT
-    text = f"{value:#.3g}"
-    return f"{value:,.0f}" if 1000 <= abs(float(text)) < 1e9 else text.removesuffix(".")
+    three_digits = f"{value:#.3g}"
+    if 1000 <= abs(float(three_digits)) < 1e9:
+        return f"{value:,.0f}"
+    return three_digits.removesuffix(".")
 
 
 def score(value: float | None, sign: str = "") -> str:
-    """A metric, to four places unless it is far from 1 in size."""
+    """A metric to four places, or to four digits if it is large. A `sign` of "+" marks positive values too."""
     if value is None:
         return ABSENT
     return f"{value:{sign}z.4f}" if abs(value) < 1000 else f"{value:{sign}.4g}"
 
 
+def join_parts(parts: Iterable[str], separator: str = " ") -> str:
+    """Join the parts that are not empty."""
+    return separator.join(part for part in parts if part)
+
+
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

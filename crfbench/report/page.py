@@ -2,7 +2,8 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,9 +12,9 @@ from crfbench.analysis.comparison import Comparison
 from crfbench.report.answers import Answer, answer
 from crfbench.report.document import TextTable, printable
 from crfbench.report.notes import data_notes
-from crfbench.report.origins import origin_tables
-from crfbench.report.plots import Plot, block_plots, published_plots
-from crfbench.report.results import results_document
+from crfbench.report.plots import Plot, comparison_plots, published_plots
+from crfbench.report.results import learned_tables, results_document, score_table
+from crfbench.spelling import settings
 
 _LEADING_NUMBER = re.compile(r"[\[<]?([-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)(?:,? |$)")
 
@@ -32,6 +33,13 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
+    """What the template `page.html` shows.
+
+    Attributes:
+        summaries: wide tables over all the data sets, if there are several.
+        published: plots of measured figures beside published ones.
+    """
+
     runs: int
     failed: int
     failures: TextTable
@@ -47,25 +55,110 @@ class Page:
         environment = Environment(
             loader=PackageLoader("crfbench.report"),
             autoescape=True,
-            finalize=lambda value: printable(value) if type(value) is str else value,  # markup passes
+            finalize=_printable_unless_markup,
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters.update(number=leading_number, address=_address)
+        environment.filters.update(number=leading_number, data_url=_data_url)
         return environment.get_template("page.html").render(page=self)
 
 
-def make_page(blocks: Sequence[Comparison]) -> Page:
-    rows = [line.row for block in blocks for line in block.lines]
+def make_page(comparisons: Sequence[Comparison]) -> Page:
+    rows = [row for comparison in comparisons for row in comparison.rows]
     return Page(
         runs=sum(len(row.records) for row in rows),
         failed=sum(row.errors.total() for row in rows),
-        failures=_failure_table(blocks),
-        summaries=results_document(blocks, wide=True).tables if len(blocks) > 1 else [],
-        published=list(published_plots(blocks)),
-        sections=[_section(block) for block in blocks],
+        failures=_failure_table(comparisons),
+        summaries=results_document(comparisons, wide=True).tables if len(comparisons) > 1 else [],
+        published=list(published_plots(comparisons)),
+        sections=[_section(comparison) for comparison in comparisons],
     )
+
+
+def _section(comparison: Comparison) -> Section:
+    return Section(
+        title=comparison.title,
+        answer=answer(comparison),
+        notes=data_notes(comparison.rows),
+        scores=score_table(comparison),
+        plots=comparison_plots(comparison),
+        details=[*learned_tables(comparison), *provenance_tables(comparison)],
+    )
+
+
+def _failure_table(comparisons: Sequence[Comparison]) -> TextTable:
+    lines = []
+    for comparison in comparisons:
+        for line in comparison.lines:
+            for reason, count in line.row.errors.items():
+                runs = f"{count} of {len(line.row.records)}"
+                lines.append({"data": comparison.title, "model": line.label, "runs": runs, "reason": reason})
+    notes = ["A failed run is in no mean and no plot, and its row gets no verdict."]
+    return TextTable("Failed runs", lines, keys=["data", "model"], prose=["reason"], notes=notes)
+
+
+def provenance_tables(comparison: Comparison) -> list[TextTable]:
+    """How the runs of one data set and split were made."""
+    return [_settings_table(comparison), _machine_table(comparison)]
+
+
+def _settings_table(comparison: Comparison) -> TextTable:
+    lines = [
+        {
+            "model": line.label,
+            "seeds": _ranges(record.seed for record in line.row.records),
+            "folds": _ranges(record.fold for record in line.row.records if record.fold is not None),
+            "settings": settings(line.row.settings),
+        }
+        for line in comparison.lines
+    ]
+    first = comparison.first
+    sizes = ", ".join(f"{count:,} {part}" for part, count in first.sizes.items())
+    notes = [
+        f"Task: {first.task}. Data hash: {first.data_hash}.",
+        f"The first split has hash {first.split_hash}, and these rows: {sizes}.",
+    ]
+    prose = ["seeds", "folds", "settings"]
+    return TextTable("Settings and seeds", lines, keys=["model"], prose=prose, notes=notes)
+
+
+def _machine_table(comparison: Comparison) -> TextTable:
+    labels_of_setup: dict[tuple[str, str, str, str], list[str]] = defaultdict(list)
+    for line in comparison.lines:
+        first = line.row.first
+        runtime = settings({"engine": first.engine, "device": first.device, "threads": first.threads})
+        libraries = settings(first.versions)
+        for hardware in dict.fromkeys(record.hardware for record in line.row.records):
+            labels_of_setup[first.code, runtime, libraries, hardware].append(line.label)
+
+    lines = []
+    for (code, runtime, libraries, hardware), labels in labels_of_setup.items():
+        rows = "all" if len(labels) == len(comparison.lines) else "; ".join(labels)
+        lines.append(
+            {
+                "rows": rows,
+                "code hash": code,
+                "runtime": runtime,
+                "libraries": libraries,
+                "hardware": hardware,
+            }
+        )
+    notes = []
+    if len({cells["hardware"] for cells in lines}) > 1:
+        notes.append("The runs were made on different hardware, so their times may not be comparable.")
+    return TextTable("Code and machines", lines, prose=list(lines[0]), notes=notes)
+
+
+def _ranges(numbers: Iterable[int]) -> str:
+    """Whole numbers as in `0–4, 7`."""
+    present = set(numbers)
+    starts = sorted(number for number in present if number - 1 not in present)
+    ends = sorted(number for number in present if number + 1 not in present)
+    ranges = [
+        str(start) if start == end else f"{start}–{end}" for start, end in zip(starts, ends, strict=True)
+    ]
+    return ", ".join(ranges)
 
 
 def leading_number(cell: str) -> str:
@@ -74,28 +167,11 @@ def leading_number(cell: str) -> str:
     return match[1].replace(",", "") if match else ""
 
 
-def _section(block: Comparison) -> Section:
-    scores, *learned = results_document([block]).tables
-    notes = data_notes([line.row for line in block.lines])
-    details = [*learned, *origin_tables(block)]
-    return Section(block.title, answer(block), notes, scores, block_plots(block), details)
+def _printable_unless_markup(value: object) -> object:
+    """Jinja's own markup is a subclass of `str`, and must keep its line breaks."""
+    return printable(value) if type(value) is str else value
 
 
-def _failure_table(blocks: Sequence[Comparison]) -> TextTable:
-    lines = [
-        {
-            "data": block.title,
-            "model": line.label,
-            "runs": f"{count} of {len(line.row.records)}",
-            "reason": reason,
-        }
-        for block in blocks
-        for line in block.lines
-        for reason, count in line.row.errors.items()
-    ]
-    notes = ["A failed run is in no mean and no plot, and its row gets no verdict."]
-    return TextTable("Failed runs", lines, keys=["data", "model"], prose=["reason"], notes=notes)
-
-
-def _address(plot: Plot) -> str:
-    return f"data:image/svg+xml;base64,{b64encode(plot.render('svg')).decode()}"
+def _data_url(plot: Plot) -> str:
+    encoded = b64encode(plot.render("svg")).decode()
+    return f"data:image/svg+xml;base64,{encoded}"

@@ -14,6 +14,7 @@ from crfbench.spec import explain
 from crfbench.store.records import FORMAT, Record, Run, on_newer_format
 
 _SUFFIXES = (".json", ".jsonl")
+_LONGEST_NAME = 40
 
 
 class DamagedRecord(UserError):
@@ -46,72 +47,86 @@ class RecordFolder:
         return record.model_copy(update={"source": self.path.name})
 
     def _file(self, run: Run) -> Path:
-        words = (re.sub(r"[^A-Za-z0-9-]+", "_", word)[:40] for word in (run.dataset, run.model))
-        return self.path / f"{'.'.join(words)}.{run.key}{self.suffix}"
+        return self.path / f"{_safe_name(run.dataset)}.{_safe_name(run.model)}.{run.key}{self.suffix}"
+
+
+def _safe_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9-]+", "_", name)[:_LONGEST_NAME]
 
 
 def read_records(paths: Iterable[Path]) -> list[Record]:
-    """Every record in these files and below these folders. A run that is stored twice counts once."""
+    """Every record in these files and below these folders.
+
+    A run that is stored twice counts once. The first copy is kept, unless it failed or a later one has embeddings.
+    """
     found: dict[str, Record] = {}
     for path in paths:
-        if not path.exists():
-            raise UserError(f"There is no file or folder {path}.")
-        for file in _files_below(path) if path.is_dir() else [path]:
-            for record in _read_file(file):
-                if (run := record.run_text) not in found or found[run].error or record.embeddings:
-                    found[run] = record
+        for record in _read_path(path):
+            run = record.run_json
+            earlier = found.get(run)
+            if earlier is None or earlier.error or record.embeddings:
+                found[run] = record
     return list(found.values())
 
 
 def pack_records(records: Iterable[Record], path: Path) -> None:
-    """One line each, in an order that keeps the differences between two versions small."""
+    """Write one line each, in an order that keeps the differences between two versions of the file small."""
     if path.suffix != ".jsonl":
         raise UserError(f"Records are packed in a .jsonl file, which {path} is not.")
-    ordered = sorted(
-        records, key=lambda r: (r.dataset, r.split, r.model, str(r.params), r.seed, r.fold or 0, r.key)
-    )
-    write_atomically(path, "".join(record.as_line() for record in ordered))
+    lines = [record.as_line() for record in sorted(records, key=_packing_order)]
+    write_atomically(path, "".join(lines))
+
+
+def _packing_order(run: Run) -> tuple[str, str, str, str, int, int, str]:
+    return run.dataset, run.split, run.model, str(run.params), run.seed, run.fold or 0, run.key
+
+
+def _read_path(path: Path) -> Iterator[Record]:
+    if not path.exists():
+        raise UserError(f"There is no file or folder {path}.")
+    files = _files_below(path) if path.is_dir() else [path]
+    for file in files:
+        yield from _read_file(file)
 
 
 def _files_below(folder: Path) -> Iterator[Path]:
-    """Hidden files and folders are other programs', such as the `._x.json` that macOS leaves beside `x.json`."""
-    for place, folders, names in os.walk(folder, onerror=_refuse):
+    """The files that may hold records. Hidden ones are other programs', such as the `._x.json` of macOS."""
+    for parent, folders, names in os.walk(folder, onerror=_raise):
         folders[:] = _visible(folders)
-        yield from (Path(place, name) for name in _visible(names) if name.endswith(_SUFFIXES))
+        for name in _visible(names):
+            if name.endswith(_SUFFIXES):
+                yield Path(parent, name)
 
 
 def _visible(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if not name.startswith("."))
 
 
-def _refuse(error: OSError) -> None:
+def _raise(error: OSError) -> None:
     """A folder that cannot be listed may hold records, so it is not passed over."""
     raise error
 
 
 def _read_file(file: Path) -> Iterator[Record]:
     content = file.read_bytes()
-    if file.suffix != ".jsonl":
-        if not _is_printed_table(file, content):
-            yield _parse(content, str(file), file.parent.name)
-        return
-    for number, line in enumerate(content.splitlines(), start=1):
-        if line.strip():
-            yield _parse(line, f"{file}, line {number},", file.stem)
+    if file.suffix == ".jsonl":
+        source = file.stem
+        for number, line in enumerate(content.splitlines(), start=1):
+            if line.strip():
+                yield _parse(line, f"{file}, line {number},", source)
+    elif not _is_printed_table(file, content):
+        yield _parse(content, str(file), file.parent.name)
 
 
 def _is_printed_table(file: Path, content: bytes) -> bool:
-    """What `--output results/table.json` leaves: a list, under a name that no record has."""
-    return content.startswith(b"[") and not re.search(r"\.[0-9a-f]{16}$", file.stem)
+    """Whether this is what `--output results/table.json` leaves: a list, under a name that no record has."""
+    name_ends_in_key = re.search(r"\.[0-9a-f]{16}$", file.stem)
+    return content.startswith(b"[") and not name_ends_in_key
 
 
-def _parse(content: bytes, place: str, source: str) -> Record:
+def _parse(content: bytes, location: str, source: str) -> Record:
     try:
-        record = Record.model_validate_json(content)
+        return Record.model_validate_json(content, context={"source": source})
     except ValidationError as error:
-        trouble = (
-            on_newer_format(error, FORMAT) or f"is damaged, or is not a record. {explain(error.errors()[0])}"
-        )
-        raise DamagedRecord(f"{place} {trouble}") from None
-    vars(record)["source"] = source  # Nothing else holds it yet, and a copy would double the cost of reading.
-    return record
+        damage = f"is damaged, or is not a record. {explain(error.errors()[0])}"
+        raise DamagedRecord(f"{location} {on_newer_format(error, FORMAT) or damage}") from None

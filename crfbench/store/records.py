@@ -2,9 +2,18 @@
 
 import json
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from crfbench.hashing import hash_json
 from crfbench.registry import JACKKNIFE_BLOCKS, TASKS, bounds
@@ -31,7 +40,13 @@ class Tuning(Spec):
 
 
 class Embedding(Spec):
-    """One layer of a network: its nodes in the plane, by class, and how compact it is in its own space."""
+    """A t-SNE picture of one layer of a network.
+
+    Attributes:
+        points: the nodes' places in the plane, by class.
+        silhouette: how tight the classes are, measured before t-SNE.
+        edge_spread: how far apart neighbours lie, measured before t-SNE.
+    """
 
     points: dict[str, list[tuple[int, int]]]
     silhouette: float
@@ -50,7 +65,7 @@ class Jackknife(Spec):
 
     blocks: int = Field(ge=1, le=JACKKNIFE_BLOCKS)
     in_time: bool = False
-    shifts: dict[str, list[float]] = {}
+    shifts: dict[str, list[float]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_every_block(self) -> Self:
@@ -83,22 +98,21 @@ class Run(Spec):
 
     @cached_property
     def key(self) -> str:
-        return hash_json(self.model_dump(include=_IDENTITY))
+        """The hash that names this run's record."""
+        return hash_json(self.model_dump(include=_RUN_FIELDS))
 
     @property
-    def run_text(self) -> str:
-        """Tells runs apart as `key` does, several times sooner."""
-        return self.model_dump_json(include=_IDENTITY)
+    def run_json(self) -> str:
+        """The run's fields as JSON. It tells runs apart as `key` does, and is several times faster."""
+        return self.model_dump_json(include=_RUN_FIELDS)
 
     def changed(self, **fields: Any) -> Self:
-        """A copy with other values, and so perhaps another key."""
-        copy = self.model_copy(update=fields)
-        if fields.keys() & _IDENTITY:
-            vars(copy).pop("key", None)
-        return copy
+        """A copy with other values. Unlike `model_copy`, it does not carry over a `key` that was cached."""
+        values = {name: getattr(self, name) for name in type(self).model_fields}
+        return cast(Self, self.model_construct(**(values | fields)))
 
 
-_IDENTITY = set(Run.model_fields)
+_RUN_FIELDS = set(Run.model_fields)
 
 
 class Record(Run):
@@ -108,22 +122,28 @@ class Record(Run):
         jackknife: what measures the sampling error of the metrics. Records of 0.3.0 and before have none.
         left_out: for each macro mean, the classes or outputs on which it was undefined.
         sizes: the number of `train`, `validation` and `test` rows.
-        source: the folder or file that it was read from, which is not stored.
+        source: the folder or file that it was read from, which is not stored. A reader gives it
+            in the validation context.
     """
 
     format: Literal[1]
     error: str | None = None
-    metrics: dict[str, float | None] = {}
+    metrics: dict[str, float | None] = Field(default_factory=dict)
     jackknife: Jackknife | None = None
-    left_out: dict[str, NonNegativeInt] = {}
-    seconds: dict[str, NonNegativeFloat] = {}
-    learned: dict[str, float] = {}
-    notes: list[str] = []
-    curve: dict[str, list[float]] = {}
-    embeddings: dict[str, Embedding] = {}
+    left_out: dict[str, NonNegativeInt] = Field(default_factory=dict)
+    seconds: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    learned: dict[str, float] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+    curve: dict[str, list[float]] = Field(default_factory=dict)
+    embeddings: dict[str, Embedding] = Field(default_factory=dict)
     sizes: dict[str, NonNegativeInt]
     hardware: str
-    source: str = Field("", exclude=True)
+    source: str = Field("", exclude=True, validate_default=True)
+
+    @field_validator("source")
+    @classmethod
+    def _source_from_context(cls, source: str, info: ValidationInfo) -> str:
+        return info.context.get("source", source) if info.context else source
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -131,12 +151,16 @@ class Record(Run):
             raise ValueError("Its sizes must count the train, validation and test rows, and some must train.")
         if self.metrics and (self.error or not self.sizes["test"]):
             raise ValueError("It has metrics, though it failed or had no test row.")
-        if self.curve and ("epoch" not in self.curve or len(set(map(len, self.curve.values()))) > 1):
-            raise ValueError("Its curve must have a value of each series at each epoch.")
+        if self.curve:
+            lengths = {len(series) for series in self.curve.values()}
+            if "epoch" not in self.curve or len(lengths) > 1:
+                raise ValueError("Its curve must have a value of each series at each epoch.")
         for metric in TASKS[self.task].metrics:
             value = self.metrics.get(metric)
+            if value is None:
+                continue
             lowest, highest = bounds(metric)
-            if value is not None and not lowest - _ROUNDING <= value <= highest + _ROUNDING:
+            if not lowest - _ROUNDING <= value <= highest + _ROUNDING:
                 raise ValueError(
                     f"Its {metric} is {value:g}, which is not between {lowest:g} and {highest:g}."
                 )
@@ -147,7 +171,7 @@ class Record(Run):
 
     @property
     def repeat(self) -> tuple[int, int | None]:
-        """Which of a row's runs this is."""
+        """The seed and fold, which say which of a row's runs this is."""
         return self.seed, self.fold
 
 
@@ -155,7 +179,6 @@ def on_newer_format(error: ValidationError, readable: int) -> str | None:
     """What to say of a file that could not be read because of its `format`, and else None."""
     for problem in error.errors():
         if problem["type"] == "literal_error" and problem["loc"][-1] == "format":
-            return (
-                f"has format {json.dumps(problem['input'])}, and this crfbench reads {readable}. Upgrade it."
-            )
+            found = json.dumps(problem["input"])
+            return f"has format {found}, and this crfbench reads {readable}. Upgrade it."
     return None

@@ -23,7 +23,11 @@ _SECONDS = " seconds"
 
 @dataclass(frozen=True)
 class ScoreCache:
-    """A file for each key: a checksum, a line break, and safetensors. With `force` none is read."""
+    """A folder with a file for each key, which holds a checksum, a line break, and safetensors.
+
+    Attributes:
+        force: whether to read nothing, so that every score is made again.
+    """
 
     folder: Path
     force: bool = False
@@ -31,34 +35,41 @@ class ScoreCache:
     def load(self, key: str) -> KeptScores:
         if self.force:
             return {}
+        file = self._file(key)
         try:
-            checksum, _, content = self._file(key).read_bytes().partition(b"\n")
+            checksum, _, content = file.read_bytes().partition(b"\n")
         except OSError:
             return {}
         if checksum != _checksum(key, content):
             return {}
         with suppress(OSError):
-            self._file(key).touch()
+            file.touch()  # `_trim` keeps the files that were used last.
         arrays = safetensors.load(content)
         names = [name for name in arrays if not name.endswith(_SECONDS)]
         return {name: (arrays[name], arrays[name + _SECONDS].item()) for name in names}
 
     def save(self, key: str, scores: KeptScores) -> None:
-        """A worker on another machine, which lacks the folder of records, writes nothing."""
-        arrays = {name: np.ascontiguousarray(values) for name, (values, _) in scores.items()}
-        arrays |= {name + _SECONDS: np.array([seconds]) for name, (_, seconds) in scores.items()}
+        arrays = {}
+        for name, (values, seconds) in scores.items():
+            arrays[name] = np.ascontiguousarray(values)
+            arrays[name + _SECONDS] = np.array([seconds])
+        if sum(array.nbytes for array in arrays.values()) >= MAX_BYTES:
+            return
         with suppress(OSError, UserError):
-            if self.folder.parent.is_dir() and sum(array.nbytes for array in arrays.values()) < MAX_BYTES:
+            # A worker on another machine lacks the folder of records, and writes nothing.
+            if self.folder.parent.is_dir():
                 content = safetensors.save(arrays)
                 write_atomically(self._file(key), _checksum(key, content) + b"\n" + content)
                 self._trim()
 
     def _trim(self) -> None:
         """Keep the files that were used last, up to `MAX_BYTES`."""
-        files = {file: file.stat() for file in self.folder.glob(f"*{_SUFFIX}")}
+        stats = {file: file.stat() for file in self.folder.glob(f"*{_SUFFIX}")}
+        newest_first = sorted(stats, key=lambda file: stats[file].st_mtime_ns, reverse=True)
         total = 0
-        for file in sorted(files, key=lambda file: -files[file].st_mtime_ns):
-            if (total := total + files[file].st_size) > MAX_BYTES:
+        for file in newest_first:
+            total += stats[file].st_size
+            if total > MAX_BYTES:
                 file.unlink(missing_ok=True)
 
     def _file(self, key: str) -> Path:

@@ -1,8 +1,7 @@
 import pytest
 
 from crfbench.analysis.comparison import compare
-from crfbench.analysis.lookup import RowLookup
-from crfbench.analysis.rows import Row
+from crfbench.analysis.rows import Row, RowLookup
 from crfbench.data.loading import load
 from crfbench.errors import UserError
 from crfbench.spec import DataSpec

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from crfbench.analysis.comparison import compare
-from crfbench.report.answers import answer, unlike_its_stack
+from crfbench.analysis.comparison import compare, unshared_settings
+from crfbench.report.answers import answer
 from crfbench.store.folder import read_records
 
 RUN = "run gcrfbc-sample:rows=80,outputs=3 --split random --set trees=3 --set epochs=2 --set hidden=4"
@@ -40,7 +40,7 @@ def test_a_sweep_tunes_a_stack_for_each_kind_of_crf(rows):
     found = rows(RUN.replace("run", "sweep"), "--model=stack,gcrfbc-nb,gcrfbc-joint", "--grid=l2=0.1,1")
     assert sorted(stacks(found)) == [(4, True), (6, "label")]
     fields = [line for line in stored().lines if line.label.startswith("gcrfbc")]
-    assert [unlike_its_stack(line) for line in fields if line.difference] == [[], []]
+    assert [unshared_settings(line) for line in fields if line.difference] == [[], []]
 
 
 def test_a_hybrid_stack_keeps_its_own_classifier(rows):

@@ -8,8 +8,7 @@ import pytest
 
 from crfbench.analysis.comparison import compare
 from crfbench.report.answers import answer
-from crfbench.report.origins import origin_tables
-from crfbench.report.page import leading_number, make_page
+from crfbench.report.page import leading_number, make_page, provenance_tables
 from crfbench.report.results import score_table
 from crfbench.store.folder import pack_records
 
@@ -123,7 +122,7 @@ def test_users_text_stays_text(make_record):
 def test_origins_give_the_seeds_and_each_machine(make_record):
     records = [make_record(seed=seed, params={"lr": 0.5}, versions={"torch": "2.6"}) for seed in (0, 1, 2)]
     records.append(records[0].model_copy(update={"seed": 7, "hardware": "another"}))
-    settings, machines = origin_tables(*compare(records))
+    settings, machines = provenance_tables(*compare(records))
     assert [(line["seeds"], line["settings"]) for line in settings.lines] == [("0–2, 7", "lr=0.5")]
     assert [(line["libraries"], line["hardware"]) for line in machines.lines] == [
         ("torch=2.6", "a machine"),

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from crfbench.analysis.comparison import compare
-from crfbench.report.plots import block_plots, export, published_plots
+from crfbench.report.plots import comparison_plots, export, published_plots
 from crfbench.report.plots.canvas import spread
 
 CURVE = {"epoch": [1, 2, 3], "train_loss": [3.0, 2.0, 1.0], "validation_loss": [3.0, 2.5, 2.0]}
@@ -14,7 +14,7 @@ CURVE = {"epoch": [1, 2, 3], "train_loss": [3.0, 2.0, 1.0], "validation_loss": [
 
 def plots_of(records, **options):
     blocks = compare(records, **options)
-    return {plot.title: plot for plot in [*published_plots(blocks), *block_plots(blocks[0])]}
+    return {plot.title: plot for plot in [*published_plots(blocks), *comparison_plots(blocks[0])]}
 
 
 def panels_of(plot):
@@ -139,7 +139,9 @@ def test_bytes_depend_on_neither_the_date_nor_the_users_style(depths, monkeypatc
 
 def test_file_names_are_plain_and_distinct(make_record, tmp_path):
     records = [make_record(dataset=name, model=model) for name in ("../é", "<E>") for model in ("gcn", "gat")]
-    export([plot for block in compare(records) for plot in block_plots(block)], tmp_path / "plots", ["svg"])
+    export(
+        [plot for block in compare(records) for plot in comparison_plots(block)], tmp_path / "plots", ["svg"]
+    )
     assert sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.*")) == [
         "plots/e-public-split_accuracy-against-fit-time.svg",
         "plots/e-public-split_accuracy-against-fit-time_2.svg",
