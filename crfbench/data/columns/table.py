@@ -17,9 +17,16 @@ from crfbench.data.columns.roles import (
     split_rows,
     with_group,
 )
-from crfbench.data.columns.series import with_gap, with_row_order_as_time
 from crfbench.data.columns.targets import are_binary, label_words, read_targets, with_task
-from crfbench.data.columns.times import TimeChoice, detect_time, has_time, read_times, time_columns
+from crfbench.data.columns.times import (
+    TimeChoice,
+    detect_time,
+    has_time,
+    read_times,
+    time_columns,
+    with_gap,
+    with_row_order_as_time,
+)
 from crfbench.data.relation import Relation, listing
 from crfbench.data.sources import DataSources
 from crfbench.errors import UserError

@@ -52,6 +52,7 @@ def read_planetoid(folder: Path, name: str) -> Graph:
     """
 
     def part(suffix: str) -> Any:
+        """A dense array, a sparse matrix or a dict of neighbours, depending on the file."""
         with (folder / f"ind.{name}.{suffix}").open("rb") as file:
             return _PlanetoidUnpickler(file, encoding="latin1").load()
 
