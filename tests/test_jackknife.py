@@ -131,3 +131,22 @@ def test_blocks_are_contiguous_in_time_and_keep_equal_times_together():
 def test_with_time_a_group_stands_at_its_first_time():
     dependence = Dependence(groups=np.array([0, 1, 2, 0, 3, 1]), steps=np.array([5, 6, 6, 7, 8, 9]))
     assert blocks_of(np.arange(6), dependence, 6).of_row.tolist() == [0, 1, 1, 0, 2, 1]
+
+
+def test_rows_of_one_time_are_divided_as_if_they_had_none():
+    groups = np.arange(400) // 4
+    last_year = np.arange(200, 400)
+    found = blocks_of(last_year, Dependence(groups, steps=np.arange(400) // 200), 400)
+    assert found.of_row.tolist() == blocks_of(last_year, Dependence(groups), 400).of_row.tolist()
+    assert not found.in_time
+
+
+def test_a_long_column_with_ties_and_uncounted_cells_is_scored_alone():
+    generator = np.random.default_rng(0)
+    scores = generator.random((20_000, 2)).round(2)
+    positive = generator.random(scores.shape) < scores
+    counted = generator.random(scores.shape) < 0.5
+    blocks = random_blocks(generator, len(scores))
+    kept = counted[:, 1] & (blocks.of_row != 3)
+    found = ranking.auc(positive, scores, counted, blocks)[4, 1]
+    assert found == pytest.approx(reference.roc_auc_score(positive[kept, 1], scores[kept, 1]))

@@ -173,7 +173,7 @@ def _judge_metric(
 
 
 def _paired_scores(pairs: Sequence[tuple[Record, Record]], metric: str) -> list[_PairedScores]:
-    """The scores of the pairs in which the baseline defines the metric. None at all if a new run lost it."""
+    """The scores of the pairs in which the baseline defines the metric. It is empty if a new run does not."""
     scores = []
     for old, new in pairs:
         before = old.metrics.get(metric)

@@ -32,8 +32,9 @@ class Scores:
 
     @property
     def values(self) -> dict[str, float | None]:
-        """Of all the rows. A score that the data leaves undefined is None."""
-        return {name: None if np.isnan(each[0]) else float(each[0]) for name, each in self.replicates.items()}
+        """The metrics of all the rows. One that the data leaves undefined is None."""
+        of_all_rows = {name: float(replicates[0]) for name, replicates in self.replicates.items()}
+        return {name: None if np.isnan(value) else value for name, value in of_all_rows.items()}
 
 
 def classification(
@@ -42,28 +43,30 @@ def classification(
     """Score (rows, classes) probabilities. Of two classes, `positive` is the position of the one to detect."""
     rows, classes = probabilities.shape
     blocks = blocks or Blocks.single(rows)
-    chosen = probabilities.argmax(axis=1)
-    right = chosen == labels
-    hits = blocks.tallies(labels, classes, right)
-    actual = blocks.tallies(labels, classes)
-    claimed = blocks.tallies(chosen, classes)
-    balanced_accuracy, absent = _macro(ratio(hits, actual))
-    f1_macro, without_f1 = _macro(ratio(2 * hits, actual + claimed))
-    count = actual.sum(axis=1)
+    predicted = probabilities.argmax(axis=1)
+    is_correct = predicted == labels
+    true_positives = blocks.bincount(labels, classes, is_correct)
+    true_counts = blocks.bincount(labels, classes)
+    predicted_counts = blocks.bincount(predicted, classes)
+    row_count = true_counts.sum(axis=1)
+    balanced_accuracy, without_recall = _macro(ratio(true_positives, true_counts))
+    f1_macro, without_f1 = _macro(ratio(2 * true_positives, true_counts + predicted_counts))
+    losses = _log_loss(probabilities[np.arange(rows), labels])
     values = {
-        "accuracy": ratio(hits.sum(axis=1), count),
+        "accuracy": ratio(true_positives.sum(axis=1), row_count),
         "balanced_accuracy": balanced_accuracy,
         "f1_macro": f1_macro,
-        "log_loss": ratio(blocks.sums(_surprise(probabilities[np.arange(rows), labels])), count),
+        "log_loss": ratio(blocks.sums(losses), row_count),
     }
     if classes == 2:
-        is_positive, chance = labels == positive, probabilities[:, positive]
-        values["ece"] = _calibration_error(chance, is_positive, blocks)
-        values["auc"] = pooled_auc(is_positive, chance, np.ones(rows, bool), blocks)
-        values["average_precision"] = average_precision(is_positive, chance, blocks)
+        is_positive = labels == positive
+        scores = probabilities[:, positive]
+        values["ece"] = _calibration_error(scores, is_positive, blocks)
+        values["auc"] = pooled_auc(is_positive, scores, np.ones(rows, bool), blocks)
+        values["average_precision"] = average_precision(is_positive, scores, blocks)
     else:
-        values["ece"] = _calibration_error(probabilities.max(axis=1), right, blocks)
-    return Scores(values, {"balanced_accuracy": absent, "f1_macro": without_f1})
+        values["ece"] = _calibration_error(probabilities.max(axis=1), is_correct, blocks)
+    return Scores(values, {"balanced_accuracy": without_recall, "f1_macro": without_f1})
 
 
 def multilabel(
@@ -80,48 +83,62 @@ def multilabel(
         given: The probabilities when some labels are known and the rest are NaN, if the model can use them.
     """
     blocks = blocks or Blocks.single(len(labels))
-    known, positive, chosen = ~np.isnan(labels), labels == 1, probabilities > 0.5
-    whole_set = chosen if label_sets is None else label_sets
-    set_is_right = ((whole_set == positive) | ~known).all(axis=1)
+    known = ~np.isnan(labels)
+    positive = labels == 1
+    predicted = probabilities > 0.5
+    predicted_sets = predicted if label_sets is None else label_sets
+    set_is_correct = ((predicted_sets == positive) | ~known).all(axis=1)
     auc_macro, without_auc = _macro(auc(positive, probabilities, known, blocks))
-    auc_conditional, without_conditional = _conditional_auc(
-        labels, given or (lambda _: probabilities), blocks
-    )
-    f1_macro, without_f1 = _macro(_f1(positive, chosen & known, blocks.sums))
-    surprise = _surprise(np.where(positive, probabilities, 1 - probabilities))
+    auc_conditional, without_conditional = _conditional_auc(labels, probabilities, given, blocks)
+    f1_macro, without_f1 = _macro(_f1(positive, predicted & known, blocks.sums))
+    losses = _log_loss(np.where(positive, probabilities, 1 - probabilities))
     values = {
         "auc_macro": auc_macro,
         "auc_micro": pooled_auc(positive, probabilities, known, blocks),
         "auc_conditional": auc_conditional,
         "f1_macro": f1_macro,
-        "f1_micro": _f1(positive, chosen & known, blocks.pooled_sums),
-        "hamming_accuracy": _mean(chosen == positive, known, blocks.pooled_sums),
-        "subset_accuracy": _mean(set_is_right, known.any(axis=1), blocks.sums),
-        "log_loss": _mean(surprise, known, blocks.pooled_sums),
+        "f1_micro": _f1(positive, predicted & known, blocks.pooled_sums),
+        "hamming_accuracy": _mean(predicted == positive, known, blocks.pooled_sums),
+        "subset_accuracy": _mean(set_is_correct, known.any(axis=1), blocks.sums),
+        "log_loss": _mean(losses, known, blocks.pooled_sums),
     }
     left_out = {"auc_macro": without_auc, "auc_conditional": without_conditional, "f1_macro": without_f1}
     return Scores(values, left_out)
 
 
 def _conditional_auc(
-    labels: np.ndarray, given: Callable[[np.ndarray], np.ndarray], blocks: Blocks
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    given: Callable[[np.ndarray], np.ndarray] | None,
+    blocks: Blocks,
 ) -> tuple[np.ndarray, int]:
     """Macro AUC on the cells that each mask hides, averaged; and the most labels that any mask left out."""
-    known, positive = ~np.isnan(labels), labels == 1
-    outcomes = [
-        _macro(auc(positive, given(np.where(revealed, labels, np.nan)), known & ~revealed, blocks))
-        for revealed in revealed_halves(labels.shape)
-    ]
-    mean_over_masks, _ = _macro(np.column_stack([scores for scores, _ in outcomes]))
-    return mean_over_masks, max(count for _, count in outcomes)
+    # AUC reads one column at a time, which is faster in column-major order.
+    known = np.asfortranarray(~np.isnan(labels))
+    positive = np.asfortranarray(labels == 1)
+    scores = np.asfortranarray(probabilities)
+    by_mask = []
+    most_left_out = 0
+    for revealed in revealed_halves(labels.shape):
+        if given:
+            scores = np.asfortranarray(given(np.where(revealed, labels, np.nan)))
+        hidden = known & np.asfortranarray(~revealed)
+        macro_auc, left_out = _macro(auc(positive, scores, hidden, blocks))
+        by_mask.append(macro_auc)
+        most_left_out = max(most_left_out, left_out)
+    mean_over_masks, _ = _macro(np.column_stack(by_mask))
+    return mean_over_masks, most_left_out
 
 
 def revealed_halves(shape: tuple[int, ...], seed: int = 0) -> Iterator[np.ndarray]:
     """Ten masks of a random half of each row, rounded down. They come in opposite pairs, so no cell is missed."""
-    generator, half = np.random.default_rng(seed), shape[1] // 2
+    generator = np.random.default_rng(seed)
+    columns = shape[1]
+    half = columns // 2
     for _ in range(_MASKS // 2):
-        places = generator.random(shape).argsort(axis=1)
-        yield from (places < half, places >= shape[1] - half)
+        permutations = generator.random(shape).argsort(axis=1)
+        yield permutations < half
+        yield permutations >= columns - half
 
 
 def regression(
@@ -129,7 +146,8 @@ def regression(
 ) -> Scores:
     """Score (rows, targets) predictions. A NaN target is unknown, and counts for nothing."""
     blocks = blocks or Blocks.single(len(targets))
-    known, errors = ~np.isnan(targets), predicted - targets
+    known = ~np.isnan(targets)
+    errors = predicted - targets
     r2_macro, without_r2 = _macro(_r2(targets, predicted, known, blocks.sums))
     mean_square = _mean(errors**2, known, blocks.pooled_sums)
     values = {
@@ -138,7 +156,8 @@ def regression(
         "rmse": np.sqrt(np.maximum(mean_square, 0)),  # Taking away a block's sum can round to below 0.
     }
     if std is not None:
-        values["coverage_95"] = _mean(np.abs(errors) <= _NORMAL_QUANTILE_975 * std, known, blocks.pooled_sums)
+        is_covered = np.abs(errors) <= _NORMAL_QUANTILE_975 * std
+        values["coverage_95"] = _mean(is_covered, known, blocks.pooled_sums)
     return Scores(values, {"r2_macro": without_r2})
 
 
@@ -150,17 +169,19 @@ def hybrid(
 ) -> Scores:
     """Score targets in which 0 is null. A cell wrongly predicted null is an error in `r2_non_null` too."""
     blocks = blocks or Blocks.single(len(targets))
-    known, null = ~np.isnan(targets), targets == 0
+    known = ~np.isnan(targets)
+    null = targets == 0
     r2_non_null, without_r2 = _macro(_r2(targets, predicted, known & ~null, blocks.sums))
     overall = regression(targets, predicted, blocks=blocks)
-    undefined = np.full_like(r2_non_null, np.nan)
+    if null_probability is None:
+        null_auc = np.full_like(r2_non_null, np.nan)
+    else:
+        null_auc = pooled_auc(null, null_probability, known, blocks)
     values = {
         "r2_non_null": r2_non_null,
         "r2_macro": overall.replicates["r2_macro"],
         "r2_pooled": overall.replicates["r2_pooled"],
-        "null_auc": undefined
-        if null_probability is None
-        else pooled_auc(null, null_probability, known, blocks),
+        "null_auc": null_auc,
     }
     return Scores(values, {"r2_non_null": without_r2} | overall.left_out)
 
@@ -168,7 +189,9 @@ def hybrid(
 def _macro(scores: np.ndarray) -> tuple[np.ndarray, int]:
     """The mean of (replicates, columns) scores over the columns that define them, and the number that do not."""
     defined = ~np.isnan(scores)
-    return ratio(np.nansum(scores, axis=1), defined.sum(axis=1)), int((~defined[0]).sum())
+    mean = ratio(np.nansum(scores, axis=1), defined.sum(axis=1))
+    left_out = int(np.count_nonzero(~defined[0]))
+    return mean, left_out
 
 
 def _mean(values: np.ndarray, counted: np.ndarray, sums: Sums) -> np.ndarray:
@@ -184,16 +207,17 @@ def _r2(truth: np.ndarray, predicted: np.ndarray, counted: np.ndarray, sums: Sum
     return 1 - ratio(squared_error, np.where(truth_varies, variation, 0))
 
 
-def _f1(positive: np.ndarray, chosen: np.ndarray, sums: Sums) -> np.ndarray:
-    return ratio(2 * sums(positive & chosen), sums(positive) + sums(chosen))
+def _f1(positive: np.ndarray, predicted: np.ndarray, sums: Sums) -> np.ndarray:
+    return ratio(2 * sums(positive & predicted), sums(positive) + sums(predicted))
 
 
-def _surprise(probability_of_truth: np.ndarray) -> np.ndarray:
+def _log_loss(probability_of_truth: np.ndarray) -> np.ndarray:
     return -np.log(np.maximum(probability_of_truth, _SMALLEST_PROBABILITY), dtype=float)
 
 
 def _calibration_error(probability: np.ndarray, happened: np.ndarray, blocks: Blocks) -> np.ndarray:
     """The gap between probability and frequency, averaged over bins of equal width by their share of rows."""
     bins = np.minimum((probability * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-    gaps = blocks.tallies(bins, _CALIBRATION_BINS, probability - happened)
-    return ratio(np.abs(gaps).sum(axis=1), blocks.tallies(bins, _CALIBRATION_BINS).sum(axis=1))
+    gaps = blocks.bincount(bins, _CALIBRATION_BINS, probability - happened)
+    row_count = blocks.bincount(bins, _CALIBRATION_BINS).sum(axis=1)
+    return ratio(np.abs(gaps).sum(axis=1), row_count)

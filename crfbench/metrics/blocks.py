@@ -17,10 +17,15 @@ _SHUFFLE_SEED = 2_718_281
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """The block of each scored row, numbered from 0. Some of the `count` blocks may hold no row."""
+    """The block of each scored row, numbered from 0. Some of the `count` blocks may hold no row.
+
+    Attributes:
+        in_time: whether the blocks are consecutive stretches of time.
+    """
 
     of_row: np.ndarray
     count: int = JACKKNIFE_BLOCKS
+    in_time: bool = False
 
     @classmethod
     def single(cls, rows: int) -> "Blocks":
@@ -41,10 +46,11 @@ class Blocks:
         """(rows, ...) values summed over all the cells, as (replicates,)."""
         return self.sums(values.reshape(len(values), -1).sum(axis=1))
 
-    def tallies(self, codes: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
+    def bincount(self, codes: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
         """The number of rows with each code below `size`, or their total weight, as (replicates, size)."""
-        by_block = np.bincount(self.of_row.astype(np.intp) * size + codes, weights, self.count * size)
-        return replicates(np.bincount(codes, weights, size), by_block.reshape(self.count, size))
+        block_and_code = self.of_row.astype(np.intp) * size + codes
+        by_block = np.bincount(block_and_code, weights, self.count * size).reshape(self.count, size)
+        return replicates(np.bincount(codes, weights, size), by_block)
 
 
 def replicates(total: np.ndarray, by_block: np.ndarray) -> np.ndarray:
@@ -58,13 +64,17 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 
 def blocks_of(rows: np.ndarray, dependence: Dependence, data_rows: int) -> Blocks:
-    """Blocks of these test rows, out of `data_rows`, that part no group and no time."""
+    """The blocks of these test rows, out of `data_rows` in all. A group is never parted.
+
+    Rows with times are cut into stretches of time. If they make only one, they are divided as if they had no time.
+    """
     groups = np.arange(data_rows) if dependence.groups is None else dependence.groups
-    if dependence.steps is None:
-        of_row = _block_of_group(groups.max() + 1)[groups[rows]]
-    else:
-        of_row = _stretches(groups[rows], dependence.steps[rows])
-    return Blocks(of_row.astype(np.uint8))
+    if dependence.steps is not None:
+        stretch_of_row = _stretches(groups[rows], dependence.steps[rows])
+        if stretch_of_row.max() > 0:
+            return Blocks(stretch_of_row.astype(np.uint8), in_time=True)
+    block_of_group = _block_of_group(groups.max() + 1)
+    return Blocks(block_of_group[groups[rows]].astype(np.uint8))
 
 
 def _block_of_group(groups: int) -> np.ndarray:
@@ -79,4 +89,5 @@ def _stretches(groups: np.ndarray, steps: np.ndarray) -> np.ndarray:
     times = first_steps[groups]
     earlier_rows = np.searchsorted(np.sort(times), times)
     stretches = earlier_rows * JACKKNIFE_BLOCKS // len(times)
-    return np.unique(stretches, return_inverse=True)[1]
+    _, numbered_without_gaps = np.unique(stretches, return_inverse=True)
+    return numbered_without_gaps

@@ -107,6 +107,23 @@ def in_time(score, generator, windows, seeds=1, memory=None, gain=0.0):
                 )
 
 
+def one_time(score, generator, seeds=1, group_size=1, windows=1, period_effect=0.0, gain=0.0):
+    """Each window tests the rows of one time. Errors are shared within a group, and vary in size by period."""
+    steps = np.repeat(np.arange(windows + 1), ROWS)
+    groups = np.arange(len(steps)) // group_size
+    dependence = Dependence(groups, steps)
+    targets = generator.normal(size=(len(steps), 1))
+    table = table_of(targets)
+    for model, scale in zip(MODELS, (1, 1 - gain), strict=True):
+        scale_of_period = scale * np.exp(generator.normal(0, period_effect, windows + 1))
+        errors = scale_of_period[steps] * generator.normal(size=len(steps))[groups]
+        for fold in range(windows):
+            rows = Fold(np.flatnonzero(steps <= fold), np.flatnonzero(steps == fold + 1))
+            for seed in range(seeds):
+                values = targets + errors[:, None] + generator.normal(0, 0.1, targets.shape)
+                yield score(table, values, rows, dependence, model=model, split="time", seed=seed, fold=fold)
+
+
 def verdict(records, metric=None):
     (block,) = compare(records, [metric] if metric else [], baseline="base")
     (difference,) = (line.difference for line in block.lines if line.row.first.model == "rival")
@@ -132,6 +149,9 @@ NO_DIFFERENCE = {
     "2 windows, slow errors": (partial(in_time, windows=2, memory=0.98), 200),
     "1 window": (partial(in_time, windows=1), 400),
     "1 window, slow errors": (partial(in_time, windows=1, memory=0.98), 400),
+    "1 time": (one_time, 400),
+    "1 time, groups, 5 seeds": (partial(one_time, group_size=10, seeds=5), 200),
+    "3 windows of 1 time": (partial(one_time, windows=3, period_effect=0.2), 200),
 }
 
 
@@ -159,6 +179,7 @@ def test_without_the_jackknife_most_verdicts_over_many_seeds_would_be_false(scor
         partial(resampled, draws=5, gain=0.25),
         partial(in_time, windows=5, memory=0, gain=0.4),
         partial(in_time, windows=1, memory=0, gain=0.4),
+        partial(one_time, gain=0.4),
     ],
 )
 def test_a_true_difference_is_found_four_times_in_five(score, design):
@@ -200,10 +221,10 @@ def test_redrawn_splits_never_say_more_than_all_the_rows_could(score):
     assert error == pytest.approx(np.sqrt(0.25 / ROWS), rel=0.35)
 
 
-def test_a_test_set_of_one_time_gets_no_verdict_from_more_seeds(score):
+def test_a_test_set_of_one_time_and_one_group_gets_no_verdict_from_more_seeds(score):
     generator = np.random.default_rng(0)
     table, rows = table_of(generator.normal(size=(ROWS, 1))), Fold(np.arange(100), np.arange(100, ROWS))
-    dependence = Dependence(steps=np.arange(ROWS) // 100)
+    dependence = Dependence(groups=np.arange(ROWS) // 100, steps=np.arange(ROWS) // 100)
     records = [
         score(table, generator.normal(offset, 0.01, (ROWS, 1)), rows, dependence, model=model, seed=seed)
         for model, offset in zip(MODELS, (0, 1), strict=True)

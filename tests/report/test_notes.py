@@ -104,3 +104,11 @@ def test_one_run_shows_its_interval(pair):
     scores = results_document(compare(pair(seeds=1, jackknife=JACKKNIFE))).tables[0]
     half_width = 2.093 * 0.001 * 20**0.5
     assert scores.lines[0]["95% interval"] == f"[{0.7 - half_width:.4f}, {0.7 + half_width:.4f}]"
+
+
+@pytest.mark.parametrize("in_time", [False, True])
+def test_an_interval_from_one_time_is_said_to_hold_for_that_time_only(make_record, in_time):
+    jackknife = {"blocks": 20, "in_time": in_time, "shifts": {"accuracy": [0.01, -0.01] * 10}}
+    (table,) = results_document(compare([make_record(split="time", jackknife=jackknife)])).tables
+    note = "The test rows share one time, so intervals and tests hold for that time only."
+    assert (note in table.notes) != in_time
