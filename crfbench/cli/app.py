@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from crfbench import __version__
 from crfbench.cli import Exit, benchmark, listing, records, saved_models
 from crfbench.cli.output import Results, say
 from crfbench.errors import FitError, UserError
@@ -58,7 +58,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        Results().write(f"crfbench {version('crfbench')}\n")
+        Results().write(f"crfbench {__version__}\n")
         raise typer.Exit
 
 

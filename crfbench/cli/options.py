@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from crfbench.cli.output import say
+from crfbench.cli.output import say, say_notes
 from crfbench.errors import UserError, unknown
 from crfbench.spelling import names_in
 
 if TYPE_CHECKING:
     from crfbench.engine.executors.runner import Runner
     from crfbench.engine.planning.request import Request
-    from crfbench.engine.trained import Trained
+    from crfbench.engine.saved.applied import AppliedModel
     from crfbench.store.records import Record
 
 DEFAULT_OUT = Path("results/runs")
@@ -189,22 +189,19 @@ class SavedModel:
         list[str] | None, Option(metavar="FILE.py:CLASS", help="The plug-ins that it needs.")
     ] = None
 
-    def open(self, sources: Sources) -> "Trained":
-        from crfbench.engine.trained import Trained
+    def apply(self, sources: Sources) -> "AppliedModel":
+        """Open it on the data, and say how that was read."""
+        from crfbench.engine.saved.trained import TrainedModel
 
         choices = sources.choices()
         if len(choices) > 1:
             raise UserError("Give one data set, or none for the one that the model learned from.")
-        trained = Trained.open(self.path, names_in(self.model), choices[0] if choices else sources.options())
-        whose = (
-            "other data than the model's own"
-            if trained.roles is None
-            else "the data that the model learned from"
-        )
-        say(f"{trained.data.name}: {trained.data.summary}; {whose}.")
-        for note in trained.notes:
-            say(f"  {note}")
-        return trained
+        trained = TrainedModel.open(self.path, names_in(self.model))
+        applied = trained.apply(choices[0] if choices else sources.options(), objects={})
+        whose = "the data that the model learned from" if applied.split else "other data than the model's own"
+        say(f"{applied.data.name}: {applied.data.summary}; {whose}.")
+        say_notes((*applied.notes, *applied.warnings))
+        return applied
 
 
 @dataclass(frozen=True)

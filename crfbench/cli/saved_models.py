@@ -17,12 +17,10 @@ from crfbench.cli.options import (
     Sources,
     request_of,
 )
-from crfbench.cli.output import Output, Results, describe, say
-from crfbench.errors import UserError, unknown
+from crfbench.cli.output import Output, Results, describe, say, say_notes
+from crfbench.errors import UserError
 from crfbench.files import require_writable_file, require_writable_folder, write_atomically
 from crfbench.spelling import names_in
-
-_ROLES = ("train", "validation", "test", "unlabelled", "unused", "new")
 
 
 @with_groups
@@ -40,7 +38,7 @@ def train(
     metric: Metrics = None,
 ) -> None:
     """Fit one model once, and save it. With --split all, no row is kept for testing."""
-    from crfbench.engine.trained import train_and_save
+    from crfbench.engine.saved import trained
 
     request = request_of(sources, selection, machine, engine=engine, metric=metric)
     require_writable_file(save, "--save")
@@ -48,8 +46,9 @@ def train(
         raise UserError(f"--save and --output both name {save}. Give one of them another name.")
     job = request.one_fit(fold)
     describe(job.data, job.split)
-    record = train_and_save(job, request.experiment.data[0].spec, save)
-    if not record.error:
+    model, record = trained.train(job, request.experiment.data[0].spec, request.objects)
+    if model:
+        model.save(save)
         say(f"Saved {save}.")
     output.show_records([record.changed(source="train")], names_in(metric))
 
@@ -57,7 +56,7 @@ def train(
 @with_groups
 def evaluate(saved: SavedModel, sources: Sources, output: Output, metric: Metrics = None) -> None:
     """Score a saved model on its own test rows, or on every labelled row of other data."""
-    output.show_records([saved.open(sources).evaluate()], names_in(metric))
+    output.show_records([saved.apply(sources).evaluate()], names_in(metric))
 
 
 @with_groups
@@ -73,47 +72,28 @@ def predict(
         list[str] | None, Option(metavar="COLUMNS", help="Columns to copy from the data.")
     ] = None,
     only: Annotated[
-        list[str] | None, Option(metavar="ROLE", help=f"Rows of these roles: {', '.join(_ROLES)}.")
+        list[str] | None,
+        Option(metavar="ROLE", help="Rows of these roles: train, validation, test, unlabelled, unused, new."),
     ] = None,
     use_known: Annotated[
         bool, Option("--use-known", help="Predict each row's missing outputs given those that it has.")
     ] = False,
 ) -> None:
     """Write a saved model's prediction for each row, with probabilities or an interval."""
-    import numpy as np
-
-    from crfbench.data.loading import read_columns
-    from crfbench.problem import Table
-    from crfbench.report.predictions import (
-        SUFFIXES,
-        encode_frame,
-        on_known,
-        prediction_frame,
-        without_escape_codes,
-    )
+    from crfbench.report.predictions import SUFFIXES, encode_frame, without_escape_codes
 
     suffix = output.suffix.lower() if output else ".csv"
     if suffix not in SUFFIXES:
         raise UserError(f"--output must end in one of {', '.join(SUFFIXES)}, which {output} does not.")
-    if strange := [role for role in names_in(only) if role not in _ROLES]:
-        raise unknown("role", strange[0], _ROLES)
-    trained = saved.open(sources)
+    applied = saved.apply(sources)
     if output:
         require_writable_file(output, "--output")
-    roles = trained.role_of_each_row()
-    rows = np.flatnonzero(np.isin(roles, names_in(only) or _ROLES))
-    if not len(rows):
-        raise UserError(f"No row has that role. The rows here are: {', '.join(dict.fromkeys(roles))}.")
-    for name, (_, true) in trained.data.schema.words.items():
-        say(f"  '{name}_probability' is the chance of '{true}'.")
-    kept = read_columns(trained.spec, keep, trained.data.schema) if keep else {}
-    prediction = trained.predict_given_known(rows) if use_known else trained.predict(rows)
-    if use_known and isinstance(trained.data, Table):
-        say(f"  {on_known(trained.data, rows)}")
-    content = encode_frame(prediction_frame(trained.data, rows, roles[rows], prediction, kept), suffix)
+    frame, notes = applied.predictions(keep or [], names_in(only), use_known)
+    say_notes(notes)
+    content = encode_frame(frame, suffix)
     if output:
         write_atomically(output, content)
-        say(f"Wrote {len(rows):,} rows to {output}.")
+        say(f"Wrote {len(frame):,} rows to {output}.")
     else:
         results.write(without_escape_codes(content.decode()))
 
@@ -121,13 +101,13 @@ def predict(
 @with_groups
 def embed(saved: SavedModel, sources: Sources, output: Output, out: Out = DEFAULT_OUT) -> None:
     """Lay out a saved network's layers with t-SNE, and store them as a record for `report`."""
-    from crfbench.engine import embedding
+    from crfbench.engine.saved import embedding
     from crfbench.report.listings import listing
     from crfbench.store.folder import RecordFolder
 
-    trained = saved.open(sources)
+    applied = saved.apply(sources)
     require_writable_folder(out, "Choose another --out.")
-    record = RecordFolder(out).put(embedding.embed(trained))
+    record = RecordFolder(out).put(embedding.embed(applied))
     entries = [
         {"layer": name} | each.model_dump(exclude={"points"}) for name, each in record.embeddings.items()
     ]

@@ -55,9 +55,14 @@ def load(
     return replace(data, name=spec.name) if spec.name else data
 
 
-def read_columns(spec: DataSpec, names: Sequence[str], schema: Schema | None = None) -> dict[str, np.ndarray]:
+def read_columns(
+    spec: DataSpec,
+    names: Sequence[str],
+    schema: Schema | None = None,
+    objects: Mapping[str, object] | None = None,
+) -> dict[str, np.ndarray]:
     """Columns, named as for --ignore, as the user wrote them. They line up with the rows of `load(spec)`."""
-    sources = DataSources(spec, {}, schema)
+    sources = DataSources(spec, objects or {}, schema)
     data = _load_ready_made(sources)
     if isinstance(data, Graph):
         raise UserError(f"{data.name} has no named columns to keep.")

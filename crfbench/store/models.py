@@ -39,6 +39,7 @@ class Manifest(Spec):
     Attributes:
         record: the run that made it.
         data: where its data lay.
+        in_memory: the keys of `data` that stood for a DataFrame or a PyG `Data`, and so name no file.
         columns: how that data's columns became features and targets.
         inputs_hash: of the features and edges alone, to know that data again when it comes with no labels.
         portable: whether it can predict on other rows or another graph.
@@ -48,6 +49,7 @@ class Manifest(Spec):
     format: Literal[1, 2]
     record: Record
     data: DataSpec
+    in_memory: tuple[str, ...] = ()
     columns: Schema
     inputs_hash: str
     portable: bool

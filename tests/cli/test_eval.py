@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crfbench.engine.trained import Trained
+from crfbench.engine.saved.trained import TrainedModel
 from crfbench.store.models import read_archive
 
 SAVED = Path(__file__).parent.parent / "saved" / "0.3.0"
@@ -31,7 +31,9 @@ def scored(cli):
 
     def count(frame, **options):
         frame.to_csv("other.csv", index=False)
-        return len(Trained.open(Path("m"), [], {"source": "other.csv"} | options).scored_rows())
+        return len(
+            TrainedModel.open(Path("m"), []).apply({"source": "other.csv"} | options, {}).scored_rows()
+        )
 
     return count
 
@@ -52,6 +54,12 @@ def test_copies_and_corrected_labels_hide_no_training_row(cli, scored):
     pd.concat([frame[:100], frame[:50]]).to_csv("rows.csv", index=False)
     cli("train rows.csv --target y --model prior --split all --save m")
     assert scored(frame.assign(y=1 - frame.y)[30:]) == 100
+
+
+def test_a_training_row_is_known_after_it_was_saved_in_single_precision(cli, scored):
+    table()[:150].to_csv("rows.csv", index=False)
+    cli("train rows.csv --target y --model prior --split all --save m")
+    assert scored(table().astype("float32").astype(float)) == 50
 
 
 def test_a_split_column_is_honoured(cli, scored):

@@ -1,16 +1,18 @@
-"""How a saved model knows its training rows in other data, so that `eval` never scores them.
+"""What a model remembers of its training data: which rows it learned from, and how far their values went.
 
-It keeps hashes, never values. Where rows differ from each other, an equal hash marks a training row. Where rows
-recur by chance it proves nothing, and the data as a whole must first prove to be the training data, a little changed.
+It keeps hashes and rough ranges, never values. Where rows differ from each other, an equal hash marks a training row.
+Where rows recur by chance it proves nothing, and the data as a whole must first prove to be the training data, a
+little changed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from crfbench.baselines.copies import find_copies, row_digests
 from crfbench.data.columns.groups import text_digests
-from crfbench.problem import NO_GROUP, Dataset, Matrix, Table, hash_arrays
+from crfbench.data.relation import listing
+from crfbench.problem import NO_GROUP, Dataset, Graph, Matrix, Table, dense, hash_arrays
 
 Memory = Mapping[str, np.ndarray]
 
@@ -70,7 +72,7 @@ def training_rows(data: Dataset, memory: Memory) -> np.ndarray:
     return np.flatnonzero(is_seen)
 
 
-def rows_of_training_groups(data: Dataset, memory: Memory) -> np.ndarray:
+def _rows_of_training_groups(data: Dataset, memory: Memory) -> np.ndarray:
     """The rows whose group the model learned from, where that gives their targets away."""
     if "groups" not in memory or data.groups.strict_keys is None:
         return np.empty(0, int)
@@ -116,7 +118,8 @@ def _first_occurrences(digests: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def _digests(data: Dataset, way: str) -> np.ndarray:
     if way == "digests of features without time":
-        return row_digests(_features_without_time(data))
+        # In single precision, so that a row is still known after a program has saved it so.
+        return row_digests(_features_without_time(data).astype(np.float32))
     if way == "digests of features":
         return row_digests(data.features)
     return row_digests(data.features) + row_digests(data.targets, data.features.shape[1])
@@ -124,3 +127,90 @@ def _digests(data: Dataset, way: str) -> np.ndarray:
 
 def _features_without_time(data: Dataset) -> Matrix:
     return data.features_without_time if isinstance(data, Table) else data.features
+
+
+def remember_ranges(data: Dataset, train: np.ndarray) -> dict[str, np.ndarray]:
+    """Each column's range. Of a graph, only whether its edges have weights."""
+    if not isinstance(data, Table):
+        return {"weighted": np.array([_is_weighted(data)])}
+    low, high = _rough_range(data.features[train])
+    least, most = _rough_range(data.targets[train])
+    return {"low": low, "high": high, "target_low": least, "target_high": most}
+
+
+def beyond_training(data: Dataset, memory: Memory) -> tuple[str, ...]:
+    if not isinstance(data, Table):
+        had = memory.get("weighted")  # 0.2 kept none
+        if had is None or not data.adjacency.nnz or had.item() == _is_weighted(data):
+            return ()
+        then, now = ("weights", "none") if had.item() else ("no weights", "some")
+        return (f"The edges in training had {then}, and these have {now}, so distrust the predictions.",)
+    features = _far_outside(data.features, data.feature_names, memory["low"], memory["high"])
+    notes = []
+    if features:
+        notes.append(
+            f"Far outside the range that training saw: {features}. "
+            "Training could not test the model there, so distrust those rows' predictions and intervals."
+        )
+    bounds = [memory[name] for name in ("target_low", "target_high") if name in memory]  # 0.1 kept none
+    if bounds and (targets := _far_outside(data.targets, data.target_names, *bounds)):
+        notes.append(
+            f"Some values of {targets} are far outside the range that training saw. "
+            "If they stand for unknown, name them with --missing."
+        )
+    return tuple(notes)
+
+
+def _is_weighted(graph: Graph) -> bool:
+    return bool((graph.adjacency.data != 1).any())
+
+
+def _far_outside(values: Matrix, names: Sequence[str], low: np.ndarray, high: np.ndarray) -> str:
+    (least, most), margin = _range(values), (high - low) / 2
+    outside = np.flatnonzero((margin > 0) & ((least < low - margin) | (most > high + margin)))
+    return listing([names[place] for place in outside.tolist()]) if outside.size else ""
+
+
+def _rough_range(values: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Rounded outwards to one or two digits of its length, since the exact ends are cells of the data."""
+    low, high = _range(values)
+    length = np.where(high > low, high - low, 1.0)
+    unit = 10 ** np.floor(np.log10(length / 2))
+    return np.floor(low / unit) * unit, np.where(
+        high > low, np.ceil(high / unit), np.floor(low / unit)
+    ) * unit
+
+
+def _range(values: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(values, np.ndarray):
+        return np.fmin.reduce(values), np.fmax.reduce(values)
+    return dense(values.nanmin(axis=0)), dense(values.nanmax(axis=0))
+
+
+def unscored_rows(
+    data: Dataset, split_name: str, memory: Memory, seen: np.ndarray, is_own_data: bool
+) -> tuple[np.ndarray, list[str]]:
+    """The rows that would not be a fair test, with notes on those that a user might expect to be scored."""
+    every_row = np.arange(data.features.shape[0])
+    notes = []
+    of_known_groups = np.setdiff1d(_rows_of_training_groups(data, memory), seen)
+    unscored = np.union1d(seen, of_known_groups)
+    if is_own_data:
+        # Its own test rows are fair, and so may be those that have been labelled since.
+        labelled_then = memory.get("labelled", every_row)
+        unscored = np.setdiff1d(np.union1d(unscored, labelled_then), memory["test"])
+        labelled_since = len(np.setdiff1d(data.labelled, np.union1d(unscored, memory["test"])))
+        if labelled_since:
+            notes.append(f"Rows that have been labelled since training: {labelled_since:,}.")
+    else:
+        if len(seen):
+            notes.append(f"{len(seen):,} of these rows are training rows, and are not scored.")
+        if len(of_known_groups):
+            notes.append(
+                f"{len(of_known_groups):,} more share their '{data.schema.group}' with a training row, and are not "
+                "scored. If the same ids mean something else here, give --group none."
+            )
+    was_split_otherwise = is_own_data and split_name in ("kfold", "random", "time")
+    if data.held_out and not was_split_otherwise:
+        unscored = np.union1d(unscored, np.setdiff1d(every_row, data.given[0].test))
+    return unscored, notes

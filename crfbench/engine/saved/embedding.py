@@ -7,7 +7,7 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_score
 from threadpoolctl import threadpool_limits
 
-from crfbench.engine.trained import Trained
+from crfbench.engine.saved.applied import AppliedModel
 from crfbench.errors import UserError
 from crfbench.gnn.model import TrainedModule, representations
 from crfbench.problem import Graph
@@ -19,17 +19,17 @@ _PERPLEXITY = 30
 _GRID = 999
 
 
-def embed(trained: Trained) -> Record:
+def embed(applied: AppliedModel) -> Record:
     """The model's scored record, with pictures of up to 1,000 of the nodes that it is scored on."""
-    graph = trained.data
-    if not (isinstance(trained.model, TrainedModule) and isinstance(graph, Graph)):
-        raise UserError(f"Only a network has layers to draw, and this model is {trained.record.model}.")
-    record, scored = trained.evaluate(), trained.scored_rows()
+    graph = applied.data
+    if not (isinstance(applied.model, TrainedModule) and isinstance(graph, Graph)):
+        raise UserError(f"Only a network has layers to draw, and this model is {applied.record.model}.")
+    record, scored = applied.evaluate(), applied.scored_rows()
     nodes = np.sort(np.random.default_rng(0).permutation(scored)[:_MOST_POINTS])
     if not 2 <= len(np.unique(graph.labels[nodes])) < len(nodes):
         raise UserError(f"The {len(nodes)} scored nodes are too few to show how their classes lie.")
     with threadpool_limits(record.threads):
-        layers = representations(trained.model, graph)
+        layers = representations(applied.model, graph)
         pictures = {name: _picture(values.astype(float), graph, nodes) for name, values in layers.items()}
     return record.model_copy(update={"embeddings": pictures})
 

@@ -1,0 +1,1 @@
+"""One fit that is kept: trained, saved, opened again, and applied to data."""
