@@ -33,6 +33,7 @@ class Schema(Spec):
         inputs: the columns that give them, in order. Empty where the source has no names, as in an npz.
         targets: the columns to predict. A graph has one, which holds its `classes`.
         words: for each label that is spelled in words, the user's own for false and for true.
+        units: for each target that was written with a unit, that unit.
         id: the column that names the rows.
         time: the column that holds their times.
         group: the column whose equal values keep rows together.
@@ -49,6 +50,7 @@ class Schema(Spec):
     targets: tuple[str, ...]
     classes: tuple[str, ...] = ()
     words: dict[str, tuple[str, str]] = {}
+    units: dict[str, str] = {}
     id: str | None = None
     time: str | None = None
     group: str | None = None

@@ -51,7 +51,7 @@ def test_dataframes_give_the_numbers_of_the_commands(cli, rows, name):
     assert_same(model.predict(), expected)
     assert_same(crfbench.load("ours").predict(frame, **edges), expected)
     assert_same(crfbench.load("theirs").predict(), expected)
-    assert cli("predict ours rows.csv", *edge_file).stdout == expected
+    assert_same(model.predict(), cli("predict ours rows.csv", *edge_file).stdout)
     scores = model.evaluate().iloc[0]
     assert {metric: scores[metric] for metric in trained["metrics"]} == {
         metric: score["mean"] for metric, score in trained["metrics"].items()

@@ -87,19 +87,19 @@ def scored(model: Model, data: Dataset, rows: np.ndarray, dependence: Dependence
     scores = task_of(data).score(data, rows, prediction, blocks)
     return {
         "metrics": scores.values,
-        "jackknife": _jackknife(scores, blocks, in_time=dependence.steps is not None),
+        "jackknife": _jackknife(scores, blocks),
         "left_out": {metric: count for metric, count in scores.left_out.items() if count},
         "seconds": _rounded({"predict": seconds["predict"] + prediction.saved_seconds}),
     }
 
 
-def _jackknife(scores: Scores, blocks: Blocks, in_time: bool) -> Jackknife:
+def _jackknife(scores: Scores, blocks: Blocks) -> Jackknife:
     shifts = {
         metric: [_significant(shift, _SHIFT_DIGITS) for shift in replicates[1:] - replicates[0]]
         for metric, replicates in scores.replicates.items()
         if np.isfinite(replicates).all()
     }
-    return Jackknife(blocks=len(np.unique(blocks.of_row)), in_time=in_time, shifts=shifts)
+    return Jackknife(blocks=len(np.unique(blocks.of_row)), in_time=blocks.in_time, shifts=shifts)
 
 
 def _reason(error: BaseException) -> str:

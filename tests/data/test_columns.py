@@ -165,6 +165,25 @@ def test_another_unit_than_in_training_is_refused(read, trained, new):
 
 
 @pytest.mark.parametrize(
+    ("trained", "new"), [("{} kg", "3 lb"), ("${}", "€3"), ("{}%", "0.3"), ("{}", "3 kg")]
+)
+def test_a_target_in_another_unit_than_in_training_is_refused(read, trained, new):
+    training = csv_of([trained.format(1.5), trained.format(2.5), trained.format(9.5)])
+    schema = read(training, target="c").schema
+    refusal = r"'c' is .* in line 2 .* and was a number .* in training"
+    with pytest.raises(UserError, match=refusal):
+        read(csv_of([new]), schema)
+    with pytest.raises(UserError, match=refusal):
+        read(training, target="c", test=csv_of([new]))
+
+
+@pytest.mark.parametrize(("new", "value"), [("3 kg", 3), ("3", 3), ("", nan)])
+def test_a_new_target_may_have_the_unit_of_training_or_none(read, new, value):
+    schema = read(csv_of(["1.5 kg", "2.5 kg", "9.5 kg"]), target="c").schema
+    np.testing.assert_array_equal(read(csv_of([new]), schema).targets, [[value]])
+
+
+@pytest.mark.parametrize(
     "codes", [("A1", "A2"), ("1st", "2nd"), ("SKU 1", "SKU 2"), ("1-5", "6-10"), ("4", "5+")]
 )
 def test_codes_with_digits_are_no_amounts(read, codes):

@@ -143,26 +143,27 @@ def _encode_number(relation: Relation, name: str, wanted: Input) -> np.ndarray:
     relation.require_readable(name)
     if wanted.kind == "number" and relation.column(name).kind == "date":
         relation = relation.with_nominal([name])  # A number can look like the date 20240131.
-    if wanted.kind == "date" or not _has_unit(relation.column(name), wanted.unit):
-        _refuse_unless_empty(relation, name, wanted.kind, wanted.unit)
+    if wanted.kind == "date":
+        _refuse_unless_empty(relation, name, "a date")
+    require_unit(relation, name, wanted.unit)
     return relation.as_numbers(name, "a number: the column was a number in training.")
 
 
-def _has_unit(column: Column, unit: str) -> bool:
-    """A bare number is taken to be in any unit but `%`, as a share may be out of 1 or out of 100."""
-    return column.unit == unit or (not column.unit and unit != "%")
+def require_unit(relation: Relation, name: str, unit: str) -> None:
+    """Refuse a column that is not in the `unit` of training.
+
+    A bare number is taken to be in any unit but `%`, as a share may be out of 1 or out of 100.
+    """
+    found = relation.column(name).unit
+    if found != unit and (found or unit == "%"):
+        in_training = f"a number in the unit '{unit}'" if unit else "a number with no unit"
+        _refuse_unless_empty(relation, name, in_training)
 
 
-def _refuse_unless_empty(relation: Relation, name: str, kind: str, unit: str) -> None:
-    """Refuse a column that was of another `kind` or in another `unit` in training."""
-    if name in relation.empty_columns:
-        return
-    if unit:
-        kind += f" in the unit '{unit}'"
-    elif relation.column(name).unit:
-        kind += " with no unit"
-    first_known = np.isnan(relation.numbers(name)).argmin()
-    raise relation.cell_error(name, first_known, f"and was a {kind} in training.")
+def _refuse_unless_empty(relation: Relation, name: str, in_training: str) -> None:
+    if name not in relation.empty_columns:
+        first_known = np.isnan(relation.numbers(name)).argmin()
+        raise relation.cell_error(name, first_known, f"and was {in_training} in training.")
 
 
 def level_codes(relation: Relation, name: str, levels: Sequence[str]) -> tuple[np.ndarray, list[str]]:

@@ -101,12 +101,14 @@ def make_table(
     if not inputs:
         raise UserError(f"{relation.source} has no numeric, nominal or date column left as a feature.")
     targets = tuple(column for column in relation.names if column in chosen)
+    target_columns = [relation.column(target) for target in targets]
     schema = Schema(
         task="regression",
         width=sum(len(column.features) for column in inputs),
         inputs=inputs,
         targets=targets,
         words=label_words(relation, targets, positive),
+        units={column.name: column.unit for column in target_columns if column.unit},
         time=time,
     )
     table = replace(read_table(relation, name, schema), notes=tuple(notes))

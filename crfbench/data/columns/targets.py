@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crfbench.data.columns.features import hstack_row_major
+from crfbench.data.columns.features import hstack_row_major, require_unit
 from crfbench.data.relation import (
     BOOLEAN_WORDS,
     Relation,
@@ -47,6 +47,7 @@ def _read_target(relation: Relation, name: str, target: str, schema: Schema) -> 
     else:
         expected = f"{_VALID_TARGET} {_HOW_TO_CLASSIFY}" if len(schema.targets) == 1 else _VALID_TARGET
         values = relation.as_numbers(name, expected)
+    require_unit(relation, name, schema.units.get(target, ""))
     if schema.task == "multilabel" and not are_binary(values):
         row = _is_not_binary(values).argmax()
         raise relation.cell_error(name, row, "and was a label of 0 and 1 in training.")
