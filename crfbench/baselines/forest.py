@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logit
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
-from crfbench.baselines.forest_size import by_known_rows, rows_for_a_tree
+from crfbench.baselines.memory import by_known_rows, rows_for_a_tree
 from crfbench.baselines.predictor import Standardised
 from crfbench.baselines.trees import TreeNodes, Trees
 from crfbench.limits import SKETCH, WIDE_OUTPUTS

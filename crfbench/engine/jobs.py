@@ -58,8 +58,12 @@ class Job:
         return Record.model_validate(run.model_dump() | known | outcome)
 
     def memory_needed(self) -> int:
-        models = (ModelSpec(name=run.model, params=run.params) for run in self.runs)
-        return max(task_of(self.data).memory_needed(self.data, model) for model in models)
+        if self.data.task == "node":
+            models = (ModelSpec(name=run.model, params=run.params) for run in self.runs)
+            return max(
+                resolve_name("crfbench.tasks.node:memory_needed")(self.data, model) for model in models
+            )
+        return max(model_entry(run.task, run.model).memory_needed(self.data, run.params) for run in self.runs)
 
     def require_card(self) -> None:
         """Refuse a job for a GPU that this machine lacks."""

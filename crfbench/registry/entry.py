@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crfbench.errors import unknown
 from crfbench.settings import Choice, Range, Settings
 from crfbench.spec import EngineName
+
+if TYPE_CHECKING:
+    from crfbench.problem import Dataset
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class ModelEntry:
         is_constant: whether it predicts the same for every row.
         is_conditional: whether it can use a row's known labels to predict the others.
         approximates: for a setting that trades accuracy for time, the models that do without it.
+        memory: `module:function`, called as `function(data, settings)` for roughly the bytes that a fit holds
+            at its peak. Its module imports neither scikit-learn nor torch. The default counts copies of the data.
         engines: the engines that can run it.
         standard: whether `run` includes it when no model is named.
     """
@@ -43,6 +48,7 @@ class ModelEntry:
     is_constant: bool = False
     is_conditional: bool = False
     approximates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    memory: str = "crfbench.baselines.memory:data_copies"
     engines: tuple[EngineName, ...] = ("native",)
     standard: bool = True
 
@@ -56,6 +62,9 @@ class ModelEntry:
 
     def build(self, params: Mapping[str, Any]) -> Any:
         return resolve_name(self.implementation)(self.settings.model_validate(params), **self.arguments)
+
+    def memory_needed(self, data: "Dataset", params: Mapping[str, Any]) -> int:
+        return resolve_name(self.memory)(data, self.settings.model_validate(params))
 
 
 @dataclass(frozen=True)

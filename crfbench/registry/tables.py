@@ -14,6 +14,7 @@ STACK_MATCHES = ("estimators", "calibrate")
 """The settings that it must share with a CRF, for their difference to be the CRF's own."""
 
 _AVERAGE = "crfbench.baselines.average:Average"
+_MEMORY = "crfbench.baselines.memory"
 _STACKED = "crfbench.stacking.models:StackedModel"
 
 _NETWORK_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
@@ -26,10 +27,24 @@ _JOINT: dict[str, Any] = {
 _STACK_FOR_TARGETS = _NETWORK_FOR_TARGETS | _FOREST_FOR_TARGETS
 
 
-def _plain(name: str, summary: str, settings: type[Settings], control: str, **defaults: Any) -> ModelEntry:
+def _plain(
+    name: str,
+    summary: str,
+    settings: type[Settings],
+    control: str,
+    memory: str = "data_copies",
+    **defaults: Any,
+) -> ModelEntry:
     implementation = "crfbench.baselines.plain:PlainModel"
     return ModelEntry(
-        name, summary, implementation, settings, defaults, arguments={"name": name}, control=control
+        name,
+        summary,
+        implementation,
+        settings,
+        defaults,
+        arguments={"name": name},
+        control=control,
+        memory=f"{_MEMORY}:{memory}",
     )
 
 
@@ -44,6 +59,7 @@ def _gcrfbc(method: str, summary: str, settings: type[Settings], **defaults: Any
         control=STACK,
         shared_with_control=STACK_MATCHES,
         is_crf=True,
+        memory=f"{_MEMORY}:field",
     )
 
 
@@ -65,10 +81,18 @@ MULTILABEL = TaskEntry(
         ModelEntry("prior", "Label frequencies of the training rows", _AVERAGE, is_constant=True),
         _plain("logreg-l2", "Logistic regression with an L2 penalty", tables.L2Settings, "prior"),
         _plain("logreg-l1", "Logistic regression with an L1 penalty", tables.L1Settings, "prior"),
-        _plain("nn", "Network with one hidden layer", tables.PerceptronSettings, "prior"),
-        _plain("rf", "Random forest", tables.ForestSettings, "prior"),
-        _plain("extra-trees", "Extremely randomised trees", tables.ExtraTreesSettings, "prior"),
-        _plain("kernel-ridge", "Kernel ridge regression on the labels", tables.KernelSettings, "prior"),
+        _plain("nn", "Network with one hidden layer", tables.PerceptronSettings, "prior", "perceptron"),
+        _plain("rf", "Random forest", tables.ForestSettings, "prior", "forest"),
+        _plain(
+            "extra-trees", "Extremely randomised trees", tables.ExtraTreesSettings, "prior", "extra_trees"
+        ),
+        _plain(
+            "kernel-ridge",
+            "Kernel ridge regression on the labels",
+            tables.KernelSettings,
+            "prior",
+            "kernel_ridge",
+        ),
         replace(
             _plain("hgb", "Histogram gradient boosting for each label", tables.BoostingSettings, "prior"),
             standard=False,
@@ -93,6 +117,7 @@ MULTILABEL = TaskEntry(
             _STACKED,
             tables.LabelStackSettings,
             control="rf",
+            memory=f"{_MEMORY}:stack",
         ),
         _gcrfbc("nb", "Gaussian CRF whose mean gives the logits", tables.LabelFieldSettings),
         _gcrfbc("b", "Gaussian CRF whose latent field is integrated out", tables.BoundSettings),
@@ -150,9 +175,14 @@ REGRESSION = replace(
         _plain("ridge", "Linear regression with an L2 penalty", tables.L2Settings, "mean"),
         _plain("lasso", "Linear regression with an L1 penalty", tables.L1Settings, "mean"),
         _plain(
-            "nn", "Network with one hidden layer", tables.PerceptronSettings, "mean", **_NETWORK_FOR_TARGETS
+            "nn",
+            "Network with one hidden layer",
+            tables.PerceptronSettings,
+            "mean",
+            "perceptron",
+            **_NETWORK_FOR_TARGETS,
         ),
-        _plain("rf", "Random forest", tables.ForestSettings, "mean", **_FOREST_FOR_TARGETS),
+        _plain("rf", "Random forest", tables.ForestSettings, "mean", "forest", **_FOREST_FOR_TARGETS),
         ModelEntry(
             STACK,
             "The base predictors combined, with no graph",
@@ -160,6 +190,7 @@ REGRESSION = replace(
             tables.TargetStackSettings,
             _STACK_FOR_TARGETS,
             control="rf",
+            memory=f"{_MEMORY}:stack",
         ),
         ModelEntry(
             "gcrf",
@@ -170,6 +201,7 @@ REGRESSION = replace(
             control=STACK,
             shared_with_control=STACK_MATCHES,
             is_crf=True,
+            memory=f"{_MEMORY}:field",
         ),
     ),
     metrics=("r2_macro", "r2_pooled", "rmse", "coverage_95"),

@@ -10,7 +10,7 @@ from crfbench.metrics import Scores
 from crfbench.metrics.blocks import Blocks
 from crfbench.problem import Dataset, Partition, Prediction, Split
 from crfbench.registry import TASKS
-from crfbench.spec import ModelSpec, Runtime, SplitSpec
+from crfbench.spec import Runtime, SplitSpec
 
 
 class Task(Protocol):
@@ -29,9 +29,6 @@ class Task(Protocol):
 
     def check_runtime(self, runtime: Runtime) -> None:
         """Refuse an engine or a device that cannot be used, before any work."""
-
-    def memory_needed(self, data: Any, model: ModelSpec) -> int:
-        """Roughly the bytes that fitting `model` holds at its peak."""
 
     def describe(self, data: Any) -> dict[str, Any]:
         """Facts about the data set, by name, for `data show`."""

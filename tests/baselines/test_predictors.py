@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
-from crfbench.baselines import forest_size
+from crfbench.baselines import memory
 from crfbench.baselines.calibration import Calibration
 from crfbench.baselines.forest import Forest
 from crfbench.baselines.linear import Linear
@@ -93,15 +93,15 @@ def test_out_of_bag_scores_match_scikit_learn():
 @pytest.mark.parametrize(("enough_rows", "drawn"), [(20_000, 200), (50, 50)])
 @pytest.mark.parametrize("min_leaf", [1, 2, 5])
 def test_a_forest_is_bounded_and_as_large_as_foreseen(monkeypatch, enough_rows, drawn, min_leaf):
-    monkeypatch.setattr(forest_size, "_ENOUGH_ROWS", enough_rows)
-    monkeypatch.setattr(forest_size, "_ENOUGH_CELLS", 1)
+    monkeypatch.setattr(memory, "_ENOUGH_ROWS", enough_rows)
+    monkeypatch.setattr(memory, "_ENOUGH_CELLS", 1)
     targets = np.c_[VALUES, np.where(X[:, 5] > 0, np.nan, X[:, 0])]
     model = Forest(binary=False, trees=10, max_features=1, min_leaf=min_leaf).fit(X, targets)
     assert len(model.drawn_rows_[0][0]) == drawn
     held = sum(
         (len(trees.features) + trees.n_leaves) * (8 + trees.values.shape[1]) for trees in model.forests_
     )
-    assert held == pytest.approx(10 * forest_size.values_per_tree(targets, drawn, min_leaf), rel=0.2)
+    assert held == pytest.approx(10 * memory.values_per_tree(targets, drawn, min_leaf), rel=0.2)
 
 
 def test_a_unanimous_forest_gives_finite_logits():
