@@ -21,6 +21,8 @@ _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 2_000_000
 _LONG_RUN_ROWS = 50
 _LONG_RUN_SHARE = 0.05
+_UNLIKELY = 0.001
+_MOSTLY_ZERO = 0.99
 _FEW_CLASSES = 20
 _MANY_COPIES = 0.05
 _MANY_LABELS = 10
@@ -108,7 +110,13 @@ def _label_cautions(table: Table) -> Iterator[str]:
 
 def _zero_run_caution(table: Table) -> Iterator[str]:
     run = longest_zero_run(table)
-    if len(run) >= max(_LONG_RUN_ROWS, _LONG_RUN_SHARE * len(table.targets)):
+    rows = len(table.targets)
+    if len(run) < max(_LONG_RUN_ROWS, _LONG_RUN_SHARE * rows):
+        return
+    # With a rare label, most rows are 0 and long runs come by chance.
+    share_elsewhere = (_all_targets_zero(table).sum() - len(run)) / max(1, rows - len(run))
+    expected_runs = rows * (1 - share_elsewhere) * share_elsewhere ** len(run)
+    if expected_runs < _UNLIKELY and share_elsewhere < _MOSTLY_ZERO:
         advice = {
             "regression": "If 0 means null, give --task hybrid.",
             "multilabel": "If those rows were never labelled, empty their cells.",
@@ -146,6 +154,8 @@ def _table_leaks(table: Table, rows: np.ndarray, *, refuse_copies: bool) -> list
         rows = rows[~_all_targets_zero(table)[rows]]
     rows = _leak_sample(rows, table.features.shape[1] * len(table.target_names))
     near_copies = list(_near_copies(table.features[rows], table.targets[rows]))
+    # A target that follows the time is a trend.
+    near_copies = [pair for pair in near_copies if table.feature_names[pair.feature] != table.schema.time]
     # Among many labels, a rare word can equal a rare label by chance.
     has_many_labels = table.task == "multilabel" and len(table.target_names) > _MANY_LABELS
     if refuse_copies and not has_many_labels:

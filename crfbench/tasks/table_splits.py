@@ -57,7 +57,10 @@ def default_split(data: Table, spec: SplitSpec) -> SplitName:
 
 
 def describe_split(data: Table) -> dict[str, object]:
-    return {"default_split": default_split(data, SplitSpec()), "given_splits": len(data.given)}
+    name = default_split(data, SplitSpec())
+    if data.time_doubt:
+        return {"default_split": f"{name}, which needs --time", "given_splits": len(data.given)}
+    return {"default_split": name, "given_splits": len(data.given)}
 
 
 def on_unscored(count: int, group: str | None) -> tuple[str, ...]:

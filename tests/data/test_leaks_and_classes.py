@@ -61,6 +61,12 @@ def test_a_feature_that_marks_one_class_of_three_is_a_caution():
     assert "'barks'" in from_frame(FRAME.assign(y=KINDS, barks=KINDS == "dog"), knn=2).cautions[0]
 
 
+def test_a_trend_and_the_long_gaps_of_a_rare_label_are_no_cause_for_caution():
+    days = pd.date_range("2024-01-01", periods=3000)
+    assert not from_frame(FRAME.assign(date=days, y=FRAME.y + FRAME.index)).cautions
+    assert not from_frame(FRAME[:600].assign(y=FRAME.y > 1.9)).cautions
+
+
 def test_constant_targets_are_named():
     assert "'y0', 'y1'" in from_frame(FRAME.assign(y0=0, y1=1), target="y*").cautions[0]
 

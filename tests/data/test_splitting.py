@@ -59,6 +59,8 @@ def assert_kept_together(made, groups):
         {"created_at": 1_700_000_000 + np.arange(240) ** 2},
         {"timestamp": np.arange(240) ** 1.5},
         {"day": np.arange(240) + 100},
+        {"Datum": np.arange(240) + 44562},
+        {"order_day": np.arange(240) ** 2 // 9 + np.arange(240) + 40000},
         {"week": [f"{row // 5:02}" for row in range(240)]},
         {"year": np.arange(240) // 20 + 2000},
         {"year": DAYS.year, "month": DAYS.month, "day": DAYS.day},
@@ -166,7 +168,31 @@ def test_the_order_of_the_rows_is_the_time_if_asked_or_if_they_drift():
         assert splits(table)[0].name == "kfold"
 
 
+def test_the_series_of_several_sites_may_take_turns():
+    sites = np.arange(240) % 6
+    frame = noise().groupby(sites).cumsum().round(3).assign(site=np.array(list("ABCDEF"))[sites])
+    assert_tests_follow_training(splits(from_frame(frame)), range(240))
+
+
 PATIENTS = np.arange(240) % 60
+
+
+def visits(patient):
+    """Near copies of each patient's first row, with one label for each patient."""
+    frame = noise().loc[patient].reset_index(drop=True)
+    return (frame + noise(seed=1) / 20).assign(y=frame.y > 0)
+
+
+def test_text_of_any_name_is_a_group_if_its_rows_are_near_copies_with_one_label():
+    names = [f"P{number}" for number in PATIENTS]
+    assert_kept_together(splits(from_frame(visits(PATIENTS).assign(record=names))), PATIENTS)
+    products = noise(product=names, y=PATIENTS % 2)
+    assert from_frame(products).schema.group is None
+
+
+def test_a_few_patients_are_groups_if_each_has_one_label():
+    patient = np.arange(240) % 8
+    assert_kept_together(splits(from_frame(visits(patient).assign(patient_id=patient))), patient)
 
 
 @pytest.mark.parametrize("name", ["patient_id", "SubjectID", "id", "patient", "Customer No"])

@@ -1,7 +1,7 @@
 """Which rows of a user's table belong together: those of one patient or customer, and copies of a row."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -12,42 +12,98 @@ from crfbench.data.relation import Relation, has_fractions
 from crfbench.problem import NO_GROUP, Groups, Matrix
 
 _SUBJECTS = (
-    "patient|subject|participant|person|individual|respondent|user|customer|client|student|speaker|session"
+    "patient|subject|subj|participant|person|individual|respondent|user|customer|client|student|speaker|session"
+    "|account|household|family|device"
 )
 _GROUP_NAME = re.compile(
-    rf"(?i:(.+[ _.-])?(id|uu?id|guid)|id[ _.-].+|({_SUBJECTS})[ _.-]?(id|no|nr|nbr|num|number|code|key|name|#)?)"
+    rf"(?i:(.+[ _.-])?(id|[cpsu]id|uuid|guid|mrn)|id[ _.-].+"
+    rf"|({_SUBJECTS})[ _.-]?(id|no|nr|nbr|num|number|code|key|name|#)?)"
     r"|.*[a-z]I[dD]"
 )
 FLOAT_EXACT_BELOW = 2**53
 """Larger ids can differ and still be one float."""
 _MIN_GROUPS = 15
+_MIN_TELLING_GROUPS = 5
+"""This many groups of an id are enough, whatever their size, if each has one value of a target."""
+_CLUSTERED = 0.2
+"""The most of a feature's variance that lies within groups whose rows are near copies."""
+_COLUMNS_TO_CHECK = 50
 _MAX_GROUP_SHARE = 0.1
 """The largest share of the rows that the group of a typical row may hold."""
 
 
-def detect_group_column(relation: Relation, id_column: str | None, targets: Collection[str]) -> str | None:
-    """Among the id and the columns that are named like one, the column with the most small groups."""
-    candidates = [name for name in relation.names if name == id_column or _GROUP_NAME.fullmatch(name)]
-    counts = {name: _count_small_groups(relation, name) for name in candidates if name not in targets}
-    best = max(counts, key=counts.__getitem__, default=None)
-    return best if best and counts[best] >= _MIN_GROUPS else None
+def detect_group_column(relation: Relation, id_column: str | None, targets: Sequence[str]) -> str | None:
+    """Of the columns that name who or what the rows are of, the one with the most groups.
+
+    That shows in a column's name, or else in text whose groups are near copies with one value of a target.
+    """
+    target_set = set(targets)
+    columns = [name for name in relation.names if name not in target_set]
+    ids = [name for name in columns if name == id_column or _GROUP_NAME.fullmatch(name)]
+    counts = {}
+    for name in ids:
+        sizes = _group_sizes(relation, name)
+        if _are_many_and_small(sizes) or (
+            len(sizes) >= _MIN_TELLING_GROUPS and determines_a_target(relation, name, targets)
+        ):
+            counts[name] = len(sizes)
+    if not counts:
+        texts = [name for name in columns if len(relation.column(name).levels) >= _MIN_GROUPS]
+        counts = {
+            name: len(relation.column(name).levels)
+            for name in texts[:_COLUMNS_TO_CHECK]
+            if _holds_near_copies(relation, name, columns, targets)
+        }
+    return max(counts, key=counts.__getitem__, default=None)
 
 
-def _count_small_groups(relation: Relation, name: str) -> int:
-    """The number of a column's groups. It is 0 if no value repeats, if they are large, or if it holds measurements."""
+def _group_sizes(relation: Relation, name: str) -> np.ndarray:
+    """The rows in each of a column's groups. It has none if no value repeats, or if it holds measurements."""
     values = relation.numbers(name)
     if relation.column(name).kind == "date" or has_fractions(values):
-        return 0
+        return np.empty(0, int)
+    _, sizes = np.unique(_codes_of_column(relation, name)[~np.isnan(values)], return_counts=True)
+    return sizes if (sizes > 1).any() else sizes[:0]
+
+
+def _are_many_and_small(sizes: np.ndarray) -> bool:
+    return len(sizes) >= _MIN_GROUPS and bool(
+        np.median(np.repeat(sizes, sizes)) <= _MAX_GROUP_SHARE * sizes.sum()
+    )
+
+
+def _holds_near_copies(relation: Relation, name: str, columns: Sequence[str], targets: Sequence[str]) -> bool:
+    """Whether each group has one value of a target, and most measurements hardly vary within one."""
+    sizes = _group_sizes(relation, name)
+    has_enough_repeats = sizes.sum() >= 1.5 * len(sizes)
+    if not (
+        _are_many_and_small(sizes) and has_enough_repeats and determines_a_target(relation, name, targets)
+    ):
+        return False
     codes = _codes_of_column(relation, name)
-    _, sizes = np.unique(codes[~np.isnan(values)], return_counts=True)
-    if (sizes == 1).all():
-        return 0
-    typical_size = np.median(np.repeat(sizes, sizes))
-    return len(sizes) if typical_size <= _MAX_GROUP_SHARE * len(relation) else 0
+    numeric = [column for column in columns if relation.column(column).kind == "numeric"]
+    shares = [
+        _variance_share_within(codes, relation.numbers(column)) for column in numeric[:_COLUMNS_TO_CHECK]
+    ]
+    return bool(shares and np.median(shares) <= _CLUSTERED)
+
+
+def _variance_share_within(groups: np.ndarray, values: np.ndarray) -> float:
+    """The variance within groups over the whole variance, which is about 1 for groups drawn at random."""
+    is_known = ~np.isnan(values)
+    _, groups, sizes = np.unique(groups[is_known], return_inverse=True, return_counts=True)
+    values = values[is_known]
+    degrees_of_freedom = len(values) - len(sizes)
+    if not degrees_of_freedom or not values.var():
+        return 1.0
+    deviations = values - (np.bincount(groups, values) / sizes)[groups]
+    return float(deviations @ deviations / degrees_of_freedom / values.var())
 
 
 def determines_a_target(relation: Relation, name: str, targets: Sequence[str]) -> bool:
     """Whether some target differs between the column's groups, and never within one."""
+    if not targets:
+        return False
     values = np.column_stack([relation.numbers(target) for target in targets])
     return _groups_determine_a_target(_codes_of_column(relation, name), values)
 

@@ -15,9 +15,11 @@ from crfbench.problem import Table, steps_of
 _BIRTH_NAME = re.compile(
     r"(?i:birth|geburt|naissance|nacimiento|nascita|(^|[^a-z])(dob|d\.o\.b|born|bday)($|[^a-z]))|DOB"
 )
-_DATE_NAME = re.compile(r"date|date[ _]?time|(.+[ _])?time[ _]?stamp|unix[ _]?time", re.IGNORECASE)
+_DATE_NAME = re.compile(
+    r"date|datum|fecha|date[ _]?time|(.+[ _])?time[ _]?stamp|unix[ _]?time", re.IGNORECASE
+)
 _POSSIBLE_DATE_NAME = re.compile(
-    r"(?i:(.+[ _.-])?(date|datum|day|time|ts|t|dt|ds|at|on|epoch)|date[ _.-].+)|.*[a-z](Date|Time|At)"
+    r"(?i:(.+[ _.-])?(date|datum|fecha|data|day|time|ts|t|dt|ds|at|on|epoch)|date[ _.-].+)|.*[a-z](Date|Time|At)"
 )
 _STEP_NAME = re.compile(
     r"t|ts|time|when|epoch|period|(time[ _]?)?step|hour|day|week|month|quarter|year", re.IGNORECASE
@@ -25,6 +27,7 @@ _STEP_NAME = re.compile(
 _PERIOD_NAME = re.compile(r"date|stamp|^(week|month|period|quarter|day)$", re.IGNORECASE)
 _CALENDAR = ("year", "month", "day", "hour", "minute")
 _UNIX_SECONDS = 3e8, 4e9  # from 1979 to 2096
+_EXCEL_DAYS = 32_874, 51_136  # from 1990 to 2039
 _MIN_STEPS = 8
 _MIN_YEARS = 3
 _LARGE_SHARE = 0.7
@@ -141,7 +144,13 @@ def _is_date(relation: Relation, name: str) -> bool:
     values = _known(relation, name)
     if _DATE_NAME.fullmatch(name):
         return not _are_ddmmyyyy(values)
-    return bool(_POSSIBLE_DATE_NAME.fullmatch(name)) and (_are_yyyymmdd(values) or _are_unix_times(values))
+    are_dates = _are_yyyymmdd(values) or _are_unix_times(values) or _are_excel_days(values)
+    return are_dates and bool(_POSSIBLE_DATE_NAME.fullmatch(name))
+
+
+def _are_excel_days(values: np.ndarray) -> bool:
+    earliest, latest = _EXCEL_DAYS
+    return bool(((values >= earliest) & (values < latest) & (values % 1 == 0)).all())
 
 
 def _are_yyyymmdd(values: np.ndarray) -> bool:
@@ -309,14 +318,19 @@ def _candidate_lags(
 
 
 def _drifts(table: Table) -> bool:
-    """Whether a target and a feature both move slowly from row to row, though no column sorts the rows."""
+    """Whether the rows are a series, or the series of several sites that take turns as a nominal column names them."""
     if not isinstance(table.features, np.ndarray):
         return False
-    for values in (table.targets, table.features):
-        columns = values[:_ROWS_TO_CHECK, _evenly_spaced(values.shape[1], _COLUMNS_TO_CHECK)].T
-        if not any(map(_is_autocorrelated, columns)) or any(map(_is_sorted, columns)):
-            return False
-    return True
+    strides = {1, *(len(column.levels) for column in table.schema.inputs if column.levels)}
+    return any(
+        _is_series(table.targets[::stride]) and _is_series(table.features[::stride]) for stride in strides
+    )
+
+
+def _is_series(values: np.ndarray) -> bool:
+    """Whether some column moves slowly from row to row, though none sorts the rows."""
+    columns = values[:_ROWS_TO_CHECK, _evenly_spaced(values.shape[1], _COLUMNS_TO_CHECK)].T
+    return any(map(_is_autocorrelated, columns)) and not any(map(_is_sorted, columns))
 
 
 def _is_autocorrelated(series: np.ndarray) -> bool:
