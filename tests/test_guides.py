@@ -11,7 +11,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 @pytest.mark.parametrize(
-    "guide", ["ci.md", "joint.md", "plugins.md", "saved-models.md", "suites.md", "your-data.md"]
+    "guide", ["ci.md", "joint.md", "plugins.md", "python.md", "saved-models.md", "suites.md", "your-data.md"]
 )
 def test_the_examples_work(cli, guide):
     """A block whose first line is a comment with a file name is that file."""
@@ -21,6 +21,7 @@ def test_the_examples_work(cli, guide):
             Path(named[1]).write_text(text, "utf-8")
         elif language == "python":
             exec(text, {})
+            commands += 1
         elif language == "sh":
             for line in text.splitlines():
                 program, command, *arguments = shlex.split(line)

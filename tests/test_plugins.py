@@ -176,6 +176,14 @@ def test_an_estimator_given_to_a_gcrf_is_checked_too():
         crfbench.GCRFClassifier(estimators=[Overconfident()]).fit(features, (features > 0).astype(int))
 
 
+def test_a_plugins_settings_may_have_the_names_of_built_in_ones(rows):
+    Path("own.py").write_text(
+        NET.replace("from widths import WIDTH\n", "").replace("WIDTH", "4, batch_size=8, heads='x'")
+    )
+    (row,) = rows(f"run {GRAPH} --model own.py:Net --seeds 1 --jobs 1")
+    assert (row["failed"], row["params"]["batch_size"]) == (0, 8)
+
+
 def test_python_gives_what_the_command_gives(rows):
     (row,) = rows(f"run {GRAPH} --model gcn --seeds 2")
     graph = load(DataSpec(source="sbm:nodes=200,signal=2"))

@@ -58,11 +58,6 @@ class Job:
         return Record.model_validate(run.model_dump() | known | outcome)
 
     def memory_needed(self) -> int:
-        if self.data.task == "node":
-            models = (ModelSpec(name=run.model, params=run.params) for run in self.runs)
-            return max(
-                resolve_name("crfbench.tasks.node:memory_needed")(self.data, model) for model in models
-            )
         return max(model_entry(run.task, run.model).memory_needed(self.data, run.params) for run in self.runs)
 
     def require_card(self) -> None:
@@ -80,9 +75,10 @@ class Job:
 def describe_run(
     data: Dataset, split: Split, model: ModelSpec, runtime: Runtime, tuning: Tuning | None = None
 ) -> Run:
-    engines = model_entry(data.task, model.name).engines
-    if runtime.engine != "native" and runtime.engine in engines and model.params.get("batch_size"):
-        raise UserError(f"{model.name} takes batch_size only on the native engine, not on {runtime.engine}.")
+    entry = model_entry(data.task, model.name)
+    engine = runtime.engine if runtime.engine in entry.engines else entry.engines[0]
+    if engine != "native":
+        entry.settings.model_validate(model.params).require_engine(engine, model.name)
     own_code = [plugin_of(name).digest for name in plugin_names(model.name, model.params)]
     return Run(
         dataset=data.name,
@@ -96,7 +92,7 @@ def describe_run(
         model=model.name,
         params=model.params,
         tuning=tuning,
-        engine=runtime.engine if runtime.engine in engines else engines[0],
+        engine=engine,
         device=runtime.device,
         threads=runtime.threads,
         code="+".join([code_hash(data.task), *own_code]),

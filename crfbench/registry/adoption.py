@@ -3,6 +3,7 @@
 from crfbench.errors import UserError
 from crfbench.plugins import require_estimator
 from crfbench.registry.entry import ModelEntry
+from crfbench.registry.peers import NETWORK_MEMORY
 from crfbench.registry.tables import behind_classifier
 from crfbench.settings import Settings
 from crfbench.settings.keywords import settings_of
@@ -23,7 +24,14 @@ def adopt(name: str, model: type, task: TaskName) -> ModelEntry:
         if task != "node":
             raise UserError(f"{name} is a torch module, which needs a graph. Give --edges or --knn.", name)
         settings = settings_of(model, NetworkSettings)
-        return ModelEntry(name, summary, "crfbench.gnn.plugin:PluginNetwork", settings, arguments=arguments)
+        return ModelEntry(
+            name,
+            summary,
+            "crfbench.gnn.plugin:PluginNetwork",
+            settings,
+            arguments=arguments,
+            memory=NETWORK_MEMORY,
+        )
     require_estimator(name, classifies=task in ("node", "multilabel"))
     implementation = _NODE_ESTIMATOR if task == "node" else _TABLE_ESTIMATOR
     entry = ModelEntry(name, summary, implementation, settings_of(model, Settings), arguments=arguments)

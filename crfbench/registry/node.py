@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from crfbench.registry.entry import ModelEntry, TaskEntry
-from crfbench.registry.peers import peers_of
+from crfbench.registry.peers import NETWORK_MEMORY, peers_of
 from crfbench.settings import networks
 
 
@@ -16,6 +16,7 @@ def _network(name: str, summary: str, settings: type[networks.LayeredSettings], 
         "crfbench.gnn.model:NetworkModel",
         settings,
         arguments={"architecture": f"crfbench.gnn.network:{name}"},
+        memory=NETWORK_MEMORY,
         engines=("native", "pyg", "pyg-sparse"),
         **rest,
     )
@@ -100,6 +101,7 @@ NODE = TaskEntry(
             defaults={"lr": 0.015, "weight_decay": 3.5e-3, "epochs": 600, "patience": 200},
             control="gcn",
             is_crf=True,
+            memory=NETWORK_MEMORY,
         ),
         *peers_of(_GCN),
     ),

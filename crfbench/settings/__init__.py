@@ -1,7 +1,7 @@
 """Each model's settings, as one typed class that validation, help and search all read."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from crfbench.spec import Spec
 
@@ -29,7 +29,16 @@ class Choice:
 
 
 class Settings(Spec):
-    """The base of every model's settings, and the settings of a model that has none."""
+    """The base of every model's settings, and the settings of a model that has none.
+
+    Attributes:
+        warm_up: the changes that make a fit short, for `timing` to run before it measures.
+    """
+
+    warm_up: ClassVar[dict[str, int]] = {}
+
+    def require_engine(self, engine: str, model: str) -> None:
+        """Refuse an engine that cannot run the model with these settings."""
 
     @classmethod
     def meaning(cls, name: str) -> str:

@@ -1,15 +1,37 @@
 """Settings of the graph networks. The registry gives each model its own defaults."""
 
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from crfbench.errors import UserError
 from crfbench.settings import Choice, Range, Settings
 
 Auto = Literal["auto"]
 
 
+@dataclass(frozen=True)
+class NetworkSize:
+    """What decides how much memory a network needs.
+
+    Attributes:
+        iterations: the passes over the edges beside those of its layers.
+        embedding: the values that it learns for each node.
+    """
+
+    hidden: int = 0
+    heads: int = 1
+    layers: int = 2
+    iterations: int = 0
+    embedding: int = 0
+    batch_size: int = 0
+    fanout: int = 0
+
+
 class NetworkSettings(Settings):
+    warm_up = {"epochs": 3}
+
     epochs: int = Field(400, ge=1, le=1_000_000, description="Most training steps")
     patience: int = Field(
         100, ge=0, description="Epochs without a better validation loss before stopping; 0 keeps the last"
@@ -24,6 +46,9 @@ class NetworkSettings(Settings):
         "auto", description="Scale rows to unit sum or length, or standardise columns; auto suits the data"
     )
 
+    def network_size(self) -> NetworkSize:
+        return NetworkSize()
+
 
 class FeedForwardSettings(NetworkSettings):
     hidden: Annotated[int, Choice((8, 16, 32, 64))] = Field(
@@ -34,6 +59,9 @@ class FeedForwardSettings(NetworkSettings):
         0.5, ge=0, lt=1, description="Share of each layer's inputs, and of attention weights, dropped"
     )
 
+    def network_size(self) -> NetworkSize:
+        return replace(super().network_size(), hidden=self.hidden, layers=self.layers)
+
 
 class LayeredSettings(FeedForwardSettings):
     batch_size: int = Field(0, ge=0, description="Training nodes drawn for each step; 0 takes all, unsampled")
@@ -41,10 +69,20 @@ class LayeredSettings(FeedForwardSettings):
         5, ge=1, le=1_000_000, description="With batch_size, the most neighbours drawn for each node"
     )
 
+    def network_size(self) -> NetworkSize:
+        return replace(super().network_size(), batch_size=self.batch_size, fanout=self.fanout)
+
+    def require_engine(self, engine: str, model: str) -> None:
+        if self.batch_size and engine != "native":
+            raise UserError(f"{model} takes batch_size only on the native engine, not on {engine}.")
+
 
 class AttentionSettings(LayeredSettings):
     heads: int = Field(8, ge=1, le=256, description="Attention heads of a hidden layer, concatenated")
     output_heads: int = Field(1, ge=1, le=256, description="Attention heads of the last layer, averaged")
+
+    def network_size(self) -> NetworkSize:
+        return replace(super().network_size(), heads=self.heads)
 
 
 class PageRankSettings(LayeredSettings):
@@ -52,6 +90,9 @@ class PageRankSettings(LayeredSettings):
     teleport: Annotated[float, Range(0.05, 0.5)] = Field(
         0.1, ge=0, le=1, description="Share of a node's own prediction kept at each step"
     )
+
+    def network_size(self) -> NetworkSize:
+        return replace(super().network_size(), iterations=self.iterations)
 
 
 class CRFSettings(LayeredSettings):
@@ -64,6 +105,9 @@ class CRFSettings(LayeredSettings):
     learn_weights: bool = Field(True, description="Learn alpha and beta")
     self_loops: bool = Field(True, description="Count a node among its own neighbours")
     residual: bool = Field(False, description="Add the CRF layer's input to its output")
+
+    def network_size(self) -> NetworkSize:
+        return replace(super().network_size(), iterations=self.iterations)
 
 
 class GaussianCRFSettings(CRFSettings):
@@ -116,3 +160,6 @@ class PlusSettings(NetworkSettings):
     )
     similarity: Literal["uniform", "gaussian", "nn"] = Field("uniform", description="g, from the outputs")
     similarity_decay: float = Field(5e-2, ge=0, description="L2 penalty on the nn similarity's two matrices")
+
+    def network_size(self) -> NetworkSize:
+        return NetworkSize(hidden=self.hidden, iterations=0 if self.iterations == "auto" else self.iterations)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from crfbench.settings import Choice, Range, Settings
-from crfbench.settings.networks import FeedForwardSettings, LayeredSettings, NetworkSettings
+from crfbench.settings.networks import FeedForwardSettings, LayeredSettings, NetworkSettings, NetworkSize
 
 FeatureScaling = Annotated[
     Literal["auto", "l1", "l2", "standard", "none"], NetworkSettings.model_fields["scaling"]
@@ -69,6 +69,9 @@ class PlanetoidSettings(WalkSettings, NetworkSettings):
     dropout: Annotated[float, Range(0.0, 0.8)] = Field(
         0.5, ge=0, lt=1, description="Share of each layer's inputs dropped"
     )
+
+    def network_size(self) -> NetworkSize:
+        return NetworkSize(hidden=self.hidden, embedding=self.dimensions)
 
 
 class SemiEmbeddingSettings(FeedForwardSettings):

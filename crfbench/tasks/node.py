@@ -8,10 +8,13 @@ import numpy as np
 from crfbench import metrics
 from crfbench.metrics.blocks import Blocks
 from crfbench.problem import UNLABELLED, Graph, Prediction
-from crfbench.spec import ModelSpec, Runtime
+from crfbench.settings import Settings
+from crfbench.settings.networks import NetworkSettings, NetworkSize
+from crfbench.settings.peers import WalkSettings
+from crfbench.spec import Runtime
 from crfbench.tasks.node_splits import inner_partitions, splits
 
-__all__ = ["check_runtime", "describe", "inner_partitions", "memory_needed", "score", "splits"]
+__all__ = ["check_runtime", "describe", "inner_partitions", "score", "splits"]
 
 
 def score(
@@ -25,20 +28,33 @@ def check_runtime(runtime: Runtime) -> None:
         resolve_name("crfbench.gnn.device:require_device")(runtime.device)
 
 
-def memory_needed(data: Graph, model: ModelSpec) -> int:
-    """Copies of the inputs, the weights with Adam's state, and what each step keeps for its backward pass."""
-    setting = {"hidden": 0, "heads": 1, "layers": 0, "iterations": 0, "dimensions": 0, "batch_size": 0}
-    setting |= {key: value for key, value in model.params.items() if isinstance(value, int)}
-    nodes, edges = len(data.labels), data.adjacency.nnz + len(data.labels)
-    width = max(setting["hidden"] * setting["heads"], len(data.classes))
-    steps = max(2, setting["layers"]) + setting["iterations"]
-    weights = width * (data.features.shape[1] + width * max(0, setting["layers"] - 2))
-    weights += nodes * setting["dimensions"]
-    training = 2 * data.features.size + 9 * edges + steps * (3 * nodes * width + edges * setting["heads"])
-    if batch := setting["batch_size"]:  # a share of that, or else one layer of the prediction
-        reached = min(nodes, batch * (1 + setting["fanout"]) ** steps)
+def network_memory(data: Graph, settings: NetworkSettings) -> int:
+    return _memory(data, settings.network_size())
+
+
+def embedding_memory(data: Graph, settings: WalkSettings) -> int:
+    return _memory(data, NetworkSize(embedding=settings.dimensions))
+
+
+def linear_memory(data: Graph, settings: Settings) -> int:
+    """Of a model with no hidden layer."""
+    return _memory(data, NetworkSize())
+
+
+def _memory(data: Graph, size: NetworkSize) -> int:
+    """Bytes: copies of the inputs, the weights with Adam's state, and what each step keeps for its backward pass."""
+    nodes = len(data.labels)
+    edges = data.adjacency.nnz + nodes
+    width = max(size.hidden * size.heads, len(data.classes))
+    steps = max(2, size.layers) + size.iterations
+    inputs = 2 * data.features.size + 2 * edges
+    weights = width * (data.features.shape[1] + width * max(0, size.layers - 2)) + nodes * size.embedding
+    training = 2 * data.features.size + 9 * edges + steps * (3 * nodes * width + edges * size.heads)
+    if size.batch_size:
+        # A batch reaches a share of the nodes, but the prediction still needs one whole layer.
+        reached = min(nodes, size.batch_size * (1 + size.fanout) ** steps)
         training = max(training * reached // nodes, 6 * edges + 3 * nodes * width)
-    return 4 * (2 * data.features.size + 2 * edges + 5 * weights + training)
+    return 4 * (inputs + 5 * weights + training)
 
 
 def describe(data: Graph) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from crfbench.spec import SplitName, SplitSpec
 _TRAIN_FRACTION = 0.8
 _FOLDS = {"kfold": 10, "time": 5}
 _TUNING_FOLDS = 3
+_GROUPS_IN_A_FOLD = 4
 _OPTIONS = {
     "kfold": ["folds"],
     "random": ["train_size"],
@@ -195,8 +196,11 @@ def _folds(data: Table, name: SplitName, asked: int | None, seed: int, dependenc
     """By default, fewer folds than usual where there are only a few groups or times to divide."""
     count = asked or _FOLDS[name]
     units, things = _units(data, dependence)
-    if not asked and things != "labelled rows":
-        count = max(1, min(count, units - 1)) if name == "time" else max(2, min(count, units))
+    if not asked and things == "distinct times":
+        count = max(1, min(count, units - 1))
+    if not asked and things == "groups":
+        # A fold of one or two groups often holds one class, and has no score.
+        count = min(count, max(units // _GROUPS_IN_A_FOLD, 3 if units > 2 else 2))
     folds = make_folds(data.targets, count, seed, stratify=data.task == "multilabel", dependence=dependence)
     if len(folds) < count:
         raise _too_few(data, dependence, f"{count} folds")

@@ -209,7 +209,7 @@ def test_a_repeating_id_keeps_its_rows_together_and_is_no_feature(name, options)
 def test_the_user_names_the_groups_or_turns_them_off():
     frame = noise(patient_id=PATIENTS, shop_id=PATIENTS % 4)
     by_shop = splits(from_frame(frame, group="shop_id"))
-    assert len(by_shop) == 4
+    assert len(by_shop) == 3
     assert_kept_together(by_shop, frame.shop_id)
     assert_kept_together(splits(from_frame(frame, ignore="patient_id")), PATIENTS)
     free = from_frame(frame, group="none")

@@ -8,8 +8,7 @@ from crfbench.gnn import receptive_field
 from crfbench.gnn.sampling import SampledAdjacency
 from crfbench.problem import Training
 from crfbench.registry import TASKS
-from crfbench.spec import DataSpec, ModelSpec, Runtime
-from crfbench.tasks import node
+from crfbench.spec import DataSpec, Runtime
 
 GRAPH = load(DataSpec(source="sbm:nodes=1500,classes=3,features=16,degree=20,homophily=0.8"))
 TRAIN, VALIDATION, TEST = np.split(np.arange(1500), [600, 900])
@@ -92,9 +91,6 @@ def test_the_pyg_engines_do_not_sample(cli):
 def test_sampling_lowers_the_memory_that_a_job_asks_for():
     entry = TASKS["node"].model("gcn")
     whole, batched = (
-        node.memory_needed(
-            GRAPH, ModelSpec(name="gcn", params=entry.params("", {"hidden": 512, "batch_size": size}))
-        )
-        for size in (0, 8)
+        entry.memory_needed(GRAPH, entry.params("", {"hidden": 512, "batch_size": size})) for size in (0, 8)
     )
     assert batched < 0.6 * whole

@@ -322,23 +322,22 @@ def _drifts(table: Table) -> bool:
     if not isinstance(table.features, np.ndarray):
         return False
     strides = {1, *(len(column.levels) for column in table.schema.inputs if column.levels)}
-    return any(
-        _is_series(table.targets[::stride]) and _is_series(table.features[::stride]) for stride in strides
-    )
+    return any(_is_series(table.targets, stride) and _is_series(table.features, stride) for stride in strides)
 
 
-def _is_series(values: np.ndarray) -> bool:
-    """Whether some column moves slowly from row to row, though none sorts the rows."""
+def _is_series(values: np.ndarray, stride: int) -> bool:
+    """Whether some column moves slowly over `stride` rows, though none sorts the rows."""
     columns = values[:_ROWS_TO_CHECK, _evenly_spaced(values.shape[1], _COLUMNS_TO_CHECK)].T
-    return any(map(_is_autocorrelated, columns)) and not any(map(_is_sorted, columns))
+    return any(_is_autocorrelated(column, stride) for column in columns) and not any(map(_is_sorted, columns))
 
 
-def _is_autocorrelated(series: np.ndarray) -> bool:
-    """Whether each value is close to the one before, as in a random walk. This is the Durbin–Watson statistic."""
-    known = series[~np.isnan(series)]
-    if len(known) < _MIN_ROWS:
+def _is_autocorrelated(series: np.ndarray, stride: int = 1) -> bool:
+    """Whether each value is close to the one `stride` before, as in a random walk, by Durbin and Watson's statistic."""
+    steps = series[stride:] - series[:-stride]
+    steps = steps[~np.isnan(steps)]
+    if len(steps) < _MIN_ROWS:
         return False
-    return bool(np.mean(np.diff(known) ** 2) < 2 * (1 - _MIN_AUTOCORRELATION) * known.var())
+    return bool(0 < np.mean(steps**2) < 2 * (1 - _MIN_AUTOCORRELATION) * np.nanvar(series))
 
 
 def _is_sorted(series: np.ndarray) -> bool:

@@ -16,10 +16,10 @@ from crfbench.engine.executors.runner import Progress
 from crfbench.engine.jobs import LIBRARIES_BYTES, Job, plan_jobs
 from crfbench.engine.planning.studies import Study
 from crfbench.limits import memory_available
+from crfbench.registry import model_entry
 from crfbench.spec import Runtime
 from crfbench.store.records import Record
 
-_WARM_UP_EPOCHS = 3
 _SAMPLE_SECONDS = 0.02
 
 
@@ -92,7 +92,7 @@ def _batches(measurements: list[Measurement]) -> Iterator[list[Measurement]]:
 
 def _warm_up(job: Job) -> Job:
     (run,) = job.runs
-    short = {"epochs": _WARM_UP_EPOCHS} if "epochs" in run.params else {}
+    short = model_entry(run.task, run.model).settings.warm_up
     return replace(job, runs=(run.changed(params=run.params | short),))
 
 
