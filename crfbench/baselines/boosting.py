@@ -42,9 +42,17 @@ class Boosting(ScaledEstimator):
         if not self.varying_.any():
             return super().to_saved()
         copy = BoostedTrees(binary=True)
-        copy.constants_, copy.varying_, copy.scaler_ = self.constants_, self.varying_, self.scaler_
+        copy.constants_ = self.constants_
+        copy.varying_ = self.varying_
+        copy.scaler_ = self.scaler_
         copy.ensembles_ = [_copy_trees(classifier) for classifier in self.estimators_]
         return copy
+
+
+def boosting(binary: bool, seed: int, **settings: float) -> Boosting:
+    """`hgb`, from the fields of `BoostingSettings`."""
+    classifier = boosting_classifier(BoostingSettings.model_validate(settings))
+    return Boosting(estimator=classifier, binary=binary, seed=seed)
 
 
 @dataclass(eq=False, kw_only=True)

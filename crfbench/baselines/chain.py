@@ -40,7 +40,11 @@ class Chain(Predictor):
     label_coefficients_: np.ndarray = saved("varying outputs", "varying outputs")
     order_: np.ndarray = saved("varying outputs", index_of="varying outputs")
 
-    def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
+    def _fit(
+        self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
+    ) -> None:
+        if sample_weight is not None:
+            raise NotImplementedError("A chain takes no sample_weight.")
         independent = Linear(binary=True, seed=self.seed, norm="l2", penalty=self.penalty)
         independent.fit(features, targets, dependence)
         labels = np.where(np.isnan(targets), independent.predict(features) > 0, targets)
@@ -68,6 +72,11 @@ class Chain(Predictor):
             logits[:, label] += predicted @ self.label_coefficients_[:, label]
             predicted[:, label] = logits[:, label] > 0
         return logits
+
+
+def with_l2_penalty(l2: float | None, binary: bool, seed: int) -> Chain:
+    """`chain`, from the settings of `logreg-l2`."""
+    return Chain(penalty=l2, binary=binary, seed=seed)
 
 
 def weights_by_label(

@@ -47,7 +47,8 @@ def find_copies(features: Matrix, targets: np.ndarray) -> Copies:
     if not equal_inputs:
         return Copies()
     answers = row_digests(targets[is_labelled], first_column=features.shape[1])
-    equal_answers, equal_rows = _equal_pairs(answers), _equal_pairs(inputs + answers)
+    equal_answers = _equal_pairs(answers)
+    equal_rows = _equal_pairs(inputs + answers)
     all_pairs = len(inputs) * (len(inputs) - 1) / 2
 
     same_inputs = None
@@ -103,7 +104,8 @@ def _cell_digests(cells: np.ndarray, salts: np.ndarray) -> np.ndarray:
 
 def _all_differ(features: Matrix) -> bool:
     """Whether no two rows are equal. Ever more columns are read, but only of the rows that still have a match."""
-    rows, width = np.arange(features.shape[0]), _FIRST_COLUMNS
+    rows = np.arange(features.shape[0])
+    width = _FIRST_COLUMNS
     digests = row_digests(features[:, :width])
     while True:
         _, pattern_of_row, counts = np.unique(digests, return_inverse=True, return_counts=True)
@@ -142,7 +144,8 @@ def _codes(digests: np.ndarray, is_labelled: np.ndarray) -> np.ndarray | None:
     is_copied = (counts > 1) & (counts <= max(_SMALL_GROUP, _LARGEST_SHARE * len(digests)))
     if not is_copied.any():
         return None
-    codes, rows = np.arange(len(is_labelled)), np.flatnonzero(is_labelled)
+    codes = np.arange(len(is_labelled))
+    rows = np.flatnonzero(is_labelled)
     codes[rows] = np.where(is_copied[patterns], rows[first_rows[patterns]], rows)
     return codes
 

@@ -28,7 +28,7 @@ def make_folds(
     else:
         rows = np.random.default_rng(seed).permutation(rows)
         positive = targets[rows] == 1 if stratify else None
-        fold_of_row = _deal_groups(_groups_of(rows, dependence.groups), count, positive)
+        fold_of_row = _assign_groups(_groups_of(rows, dependence.groups), count, positive)
         folds = [
             Fold(np.sort(rows[fold_of_row != fold]), np.sort(rows[fold_of_row == fold]))
             for fold in range(count)
@@ -108,7 +108,8 @@ def _cut(rows: np.ndarray, keys: np.ndarray, places: list[int]) -> list[np.ndarr
     No two cuts fall together while there is another place for one.
     """
     boundaries = np.flatnonzero(np.diff(keys)) + 1
-    cuts, first_free = [], 0
+    cuts = []
+    first_free = 0
     for number, place in enumerate(places, start=1):
         last_free = max(first_free, len(boundaries) - 1 - (len(places) - number))
         free = boundaries[first_free : last_free + 1]
@@ -129,7 +130,7 @@ def _groups_of(rows: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return first_rows.argsort().argsort()[codes]
 
 
-def _deal_groups(groups: np.ndarray, count: int, positive: np.ndarray | None) -> np.ndarray:
+def _assign_groups(groups: np.ndarray, count: int, positive: np.ndarray | None) -> np.ndarray:
     """Each row's fold. Groups go round the folds, the largest first, or are stratified by their `positive` labels."""
     sizes = np.bincount(groups)
     if positive is None:
@@ -144,25 +145,26 @@ def _deal_groups(groups: np.ndarray, count: int, positive: np.ndarray | None) ->
 def _stratified(positive: np.ndarray, count: int) -> np.ndarray:
     """Each row's fold, by iterative stratification (Sechidis, Tsoumakas and Vlahavas, 2011).
 
-    The label with the fewest rows left deals them to the folds that have least of it. A last label,
-    which every row has, deals the rows that remain and so evens the sizes.
+    The label with the fewest rows left assigns them to the folds that have least of it. A last label,
+    which every row has, assigns the rows that remain and so evens the sizes.
     """
     positive = np.column_stack([positive, np.ones(len(positive), dtype=bool)])
-    alike = np.lexsort(positive.T)  # so that equal label sets are dealt one after another
+    by_label_set = np.lexsort(positive.T)  # so that equal label sets are assigned one after another
     fold_of_row = np.full(len(positive), -1)
-    held, left = np.zeros((count, positive.shape[1]), dtype=int), positive.sum(axis=0)
-    while left.any():
-        label = np.where(left > 0, left, np.inf).argmin()
-        rows = alike[positive[alike, label] & (fold_of_row[alike] < 0)]
-        fold_of_row[rows] = _deal(len(rows), held[:, label], sizes=held[:, -1])
-        np.add.at(held, fold_of_row[rows], positive[rows])
-        left -= positive[rows].sum(axis=0)
+    in_fold = np.zeros((count, positive.shape[1]), dtype=int)
+    unassigned = positive.sum(axis=0)
+    while unassigned.any():
+        label = np.where(unassigned > 0, unassigned, np.inf).argmin()
+        rows = by_label_set[positive[by_label_set, label] & (fold_of_row[by_label_set] < 0)]
+        fold_of_row[rows] = _fill_emptiest_folds(len(rows), in_fold[:, label], sizes=in_fold[:, -1])
+        np.add.at(in_fold, fold_of_row[rows], positive[rows])
+        unassigned -= positive[rows].sum(axis=0)
     return fold_of_row
 
 
-def _deal(rows: int, held: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _fill_emptiest_folds(rows: int, in_fold: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Folds for `rows` rows: each goes to a fold that holds fewest so far, the smallest fold first."""
     by_size = np.argsort(sizes, kind="stable")
-    levels = np.arange(held.min(), held.max() + rows // len(held) + 1)
-    _, places = np.nonzero(levels[:, None] >= held[by_size])
+    levels = np.arange(in_fold.min(), in_fold.max() + rows // len(in_fold) + 1)
+    _, places = np.nonzero(levels[:, None] >= in_fold[by_size])
     return by_size[places[:rows]]

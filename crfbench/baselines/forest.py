@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logit
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
+from crfbench.baselines.columns import averages, take_weights
 from crfbench.baselines.memory import by_known_rows, rows_for_a_tree
 from crfbench.baselines.predictor import Standardised
 from crfbench.baselines.trees import TreeNodes, Trees
@@ -50,9 +51,11 @@ class Forest(Standardised):
         if not np.array_equal(np.sort(self.forest_of_output_), expected):
             raise ValueError("the forests do not predict each output once.")
 
-    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
+    def _learn(
+        self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
+    ) -> None:
         width = features.shape[1]
-        self.means_ = np.nanmean(targets, axis=0)
+        self.means_ = averages(targets, sample_weight=sample_weight)
         self.forest_of_output_ = np.empty(targets.shape[1], np.int64)
         self.forests_ = []
         self.drawn_rows_: list[list[np.ndarray]] = []
@@ -64,7 +67,8 @@ class Forest(Standardised):
                 random_state=self.seed,
             )
             grow_trees = grow_sketched if len(columns) > WIDE_OUTPUTS else grow
-            forest, drawn = grow_trees(ensemble, features[rows], targets[np.ix_(rows, columns)])
+            block = targets[np.ix_(rows, columns)]
+            forest, drawn = grow_trees(ensemble, features[rows], block, take_weights(sample_weight, rows))
             self.forest_of_output_[columns] = number
             self.forests_.append(forest)
             self.drawn_rows_.append(drawn)
@@ -113,15 +117,17 @@ class ExtraTrees(Forest):
         return ExtraTreesRegressor(bootstrap=True, max_samples=min(rows, self.drawn))
 
 
-def grow(ensemble: Ensemble, features: Matrix, targets: np.ndarray) -> tuple[Trees, list[np.ndarray]]:
+def grow(
+    ensemble: Ensemble, features: Matrix, targets: np.ndarray, sample_weight: np.ndarray | None = None
+) -> tuple[Trees, list[np.ndarray]]:
     """Fit the ensemble, and take its trees out of it. Also returns the rows that each tree drew."""
-    ensemble.fit(features, targets if targets.shape[1] > 1 else targets[:, 0])
+    ensemble.fit(features, targets if targets.shape[1] > 1 else targets[:, 0], sample_weight=sample_weight)
     drawn = ensemble.estimators_samples_
     return Trees.from_nodes(_take_trees(ensemble)), drawn
 
 
 def grow_sketched(
-    ensemble: Ensemble, features: Matrix, targets: np.ndarray
+    ensemble: Ensemble, features: Matrix, targets: np.ndarray, sample_weight: np.ndarray | None = None
 ) -> tuple[Trees, list[np.ndarray]]:
     """`grow` for so many outputs that a vector of them in every node would fill the memory.
 
@@ -129,7 +135,7 @@ def grow_sketched(
     the gain of a split. A leaf still predicts the mean of its rows' real targets.
     """
     combinations = np.random.default_rng(ensemble.random_state).normal(size=(targets.shape[1], SKETCH))
-    trees, drawn = grow(ensemble, features, targets @ combinations)
+    trees, drawn = grow(ensemble, features, targets @ combinations, sample_weight)
     trees.average_in_leaves(targets, trees.leaves(features), drawn)
     return trees, drawn
 

@@ -50,9 +50,9 @@ def _clusters(distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
     most = len(rows) // FEWEST_ROWS - 1
     clusters: list[np.ndarray] = []
     while len(clusters) < most:
-        among = distances[np.ix_(rows, rows)]
-        nearest = np.argpartition(among, FEWEST_ROWS - 1, axis=1)[:, :FEWEST_ROWS]
-        widths = np.take_along_axis(among, nearest, axis=1).sum(axis=1)
+        remaining = distances[np.ix_(rows, rows)]
+        nearest = np.argpartition(remaining, FEWEST_ROWS - 1, axis=1)[:, :FEWEST_ROWS]
+        widths = np.take_along_axis(remaining, nearest, axis=1).sum(axis=1)
         tightest = np.argsort(widths, kind="stable")[: int(_TRIED_IN_A_ROUND * len(rows))]
         is_free = np.ones(len(rows), dtype=bool)
         for members in nearest[tightest]:
@@ -76,14 +76,14 @@ def _scattered(centres: Matrix, most: int, generator: np.random.Generator) -> Ma
     They are made of the centres alone, and let the kernel tell apart the rows around one.
     """
     count = centres.shape[0]
-    home = np.tile(np.arange(count), _MOST_PER_CENTRE)[:most]
+    centre_of_point = np.tile(np.arange(count), _MOST_PER_CENTRE)[:most]
     by_distance = np.argsort(manhattan(centres, centres), axis=1, kind="stable")
-    start = generator.integers(count, size=len(home))
-    rank = generator.integers(1, _NEAR_CENTRES + 1, size=len(home))
+    start = generator.integers(count, size=len(centre_of_point))
+    rank = generator.integers(1, _NEAR_CENTRES + 1, size=len(centre_of_point))
     end = by_distance[start, np.minimum(rank, count - 1)]
-    step = generator.uniform(*_STEP, size=len(home))
-    weights = np.column_stack([np.ones(len(home)), step, -step])
-    return _combinations(centres, np.column_stack([home, start, end]), weights)
+    step = generator.uniform(*_STEP, size=len(centre_of_point))
+    weights = np.column_stack([np.ones(len(centre_of_point)), step, -step])
+    return _combinations(centres, np.column_stack([centre_of_point, start, end]), weights)
 
 
 def _combinations(points: Matrix, rows: np.ndarray, weights: np.ndarray) -> Matrix:

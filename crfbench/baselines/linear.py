@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd, row_norms
 
-from crfbench.baselines.columns import averages
+from crfbench.baselines.columns import averages, take_weights
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.problem import Dependence, Matrix
 from crfbench.state import saved
@@ -39,17 +39,20 @@ class Linear(Standardised):
     coefficients_: np.ndarray = saved("features", "varying outputs")
     intercepts_: np.ndarray = saved("varying outputs")
 
-    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
-        design, loss = _with_intercept(features), Loss.of(targets, self.binary)
+    def _learn(
+        self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
+    ) -> None:
+        design = _with_intercept(features)
+        loss = Loss.of(targets, self.binary, sample_weight)
         weights = np.zeros((design.shape[1], targets.shape[1]), np.float32)
         if self.binary:
-            frequency = averages(targets, binary=True)
+            frequency = averages(targets, binary=True, sample_weight=sample_weight)
             weights[-1] = np.log(frequency / (1 - frequency))
-        solver = _Solver(design, loss, self.norm, weights)
+        solver = _Solver(design, loss, self.norm, weights, sample_weight)
         if self.penalty:
             self.penalty_ = self.penalty
         else:
-            self.penalty_, weights = self._tune(design, loss, weights, dependence)
+            self.penalty_, weights = self._tune(design, loss, weights, dependence, sample_weight)
         weights, self.converged_ = solver.minimise(self.penalty_, weights, _MAX_STEPS)
         self.coefficients_ = np.ascontiguousarray(weights[:-1])
         self.intercepts_ = weights[-1]
@@ -58,40 +61,72 @@ class Linear(Standardised):
         return features @ self.coefficients_.astype(float) + self.intercepts_
 
     def _tune(
-        self, design: Matrix, loss: Loss, weights: np.ndarray, dependence: Dependence
+        self,
+        design: Matrix,
+        loss: Loss,
+        weights: np.ndarray,
+        dependence: Dependence,
+        sample_weight: np.ndarray | None,
     ) -> tuple[float, np.ndarray]:
+        """The penalty with the least held-out loss, and the weights that it gave."""
         train, test = self._hold_out(design.shape[0], dependence)
-        solver = _Solver(design[train], loss.take(train), self.norm, weights)
+        solver = _Solver(
+            design[train], loss.take(train), self.norm, weights, take_weights(sample_weight, train)
+        )
         test_design, test_loss = design[test], loss.take(test)
-        best_loss, best = np.inf, (0.0, weights)
+        best_loss = np.inf
+        best = (0.0, weights)
         for penalty in _PATHS[self.norm].tolist():
             weights, _ = solver.minimise(penalty, weights, _PATH_STEPS)
             value = test_loss.value(test_design @ weights)
             if value < best_loss:
-                best_loss, best = value, (penalty, weights)
+                best_loss = value
+                best = (penalty, weights)
             elif value > _PAST_THE_BEST * best_loss:
                 break
         return best
 
 
+def with_l2_penalty(l2: float | None, binary: bool, seed: int) -> Linear:
+    """`ridge` and `logreg-l2`."""
+    return Linear(norm="l2", penalty=l2, binary=binary, seed=seed)
+
+
+def with_l1_penalty(l1: float | None, binary: bool, seed: int) -> Linear:
+    """`lasso` and `logreg-l1`."""
+    return Linear(norm="l1", penalty=l1, binary=binary, seed=seed)
+
+
 class _Solver:
     """FISTA (Beck and Teboulle, 2009) with restarts, and a step for each column that suits its size."""
 
-    def __init__(self, design: Matrix, loss: Loss, norm: str, start: np.ndarray) -> None:
-        self.design, self.transposed, self.loss, self.norm = design, design.T, loss, norm
-        sizes = row_norms(self.transposed) / np.float32(np.sqrt(design.shape[0]))
-        sizes[sizes == 0] = 1
-        largest = randomized_svd(design @ sparse.diags_array(1 / sizes), 1, n_iter=3, random_state=0)[1][0]
-        curvature = 1.05 * (0.25 if loss.binary else 1.0) * largest**2 / design.shape[0]
-        self.step = (1 / (curvature * sizes**2)).astype(np.float32)[:, None]
-        self.tolerance = _TOLERANCE * np.abs(self._gradient(start) / sizes[:, None]).max()
-        self.tolerance = self.tolerance * self.step * sizes[:, None] + np.float32(1e-8)
+    def __init__(
+        self, design: Matrix, loss: Loss, norm: str, start: np.ndarray, sample_weight: np.ndarray | None
+    ) -> None:
+        self.design = design
+        self.transposed = design.T
+        self.loss = loss
+        self.norm = norm
+
+        # The loss curves as much as an unweighted one on rows that are scaled by the roots of their weights.
+        if sample_weight is not None:
+            design = sparse.diags_array(np.sqrt(sample_weight).astype(np.float32)) @ design
+        column_sizes = row_norms(design.T) / np.float32(np.sqrt(design.shape[0]))
+        column_sizes[column_sizes == 0] = 1
+        normalised = design @ sparse.diags_array(1 / column_sizes)
+        _, singular_values, _ = randomized_svd(normalised, 1, n_iter=3, random_state=0)
+        curvature = 1.05 * (0.25 if loss.binary else 1.0) * singular_values[0] ** 2 / design.shape[0]
+        self.step = (1 / (curvature * column_sizes**2)).astype(np.float32)[:, None]
+
+        grad_tolerance = _TOLERANCE * np.abs(self._gradient(start) / column_sizes[:, None]).max()
+        self.tolerance = grad_tolerance * self.step * column_sizes[:, None] + np.float32(1e-8)
 
     def minimise(self, penalty: float, weights: np.ndarray, steps: int) -> tuple[np.ndarray, bool]:
         """The weights after at most `steps` steps, and whether they have converged."""
         shrinkage = penalty * self.step
         shrinkage[-1] = 0
-        extrapolated, since_restart = weights, 0
+        extrapolated = weights
+        since_restart = 0
         for _ in range(steps):
             moved = extrapolated - self.step * self._gradient(extrapolated)
             if self.norm == "l2":

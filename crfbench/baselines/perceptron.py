@@ -49,7 +49,7 @@ class Layers(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class Perceptron(Standardised):
-    """ReLU units trained by Adam. It keeps the epoch with the best_loss loss on held-out rows."""
+    """ReLU units trained by Adam. It keeps the epoch with the least loss on held-out rows."""
 
     kind = "perceptron"
 
@@ -65,23 +65,27 @@ class Perceptron(Standardised):
     output_weights_: np.ndarray = saved("units", "varying outputs")
     output_bias_: np.ndarray = saved("varying outputs")
 
-    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
+    def _learn(
+        self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
+    ) -> None:
         generator = np.random.default_rng(self.seed)
-        layers = self._start(features.shape[1], targets, generator)
-        loss = Loss.of(targets, self.binary)
+        layers = self._initial_layers(features.shape[1], targets, sample_weight, generator)
+        loss = Loss.of(targets, self.binary, sample_weight)
         if self.patience:
             train, test = self._hold_out(len(targets), dependence)
         else:
             train = test = np.arange(len(targets))
         test_features, test_loss = features[test], loss.take(test)
-        best_loss, waited = np.inf, 0
+        best_loss = np.inf
+        waited = 0
         with np.errstate(over="ignore", invalid="ignore"):
             for averaged in self._epochs(layers, features[train], loss.take(train), generator):
                 value = test_loss.value(averaged.scores(test_features))
                 if not np.isfinite(value):
                     raise FitError("The network's loss is no longer finite. Lower lr.")
                 if value < best_loss or not self.patience:
-                    best_loss, best_layers = value, averaged
+                    best_loss = value
+                    best_layers = averaged
                     waited = 0
                 else:
                     waited += 1
@@ -93,12 +97,19 @@ class Perceptron(Standardised):
         layers = Layers(self.hidden_weights_, self.hidden_bias_, self.output_weights_, self.output_bias_)
         return layers.scores(features.astype(float))
 
-    def _start(self, inputs: int, targets: np.ndarray, generator: np.random.Generator) -> Layers:
+    def _initial_layers(
+        self,
+        inputs: int,
+        targets: np.ndarray,
+        sample_weight: np.ndarray | None,
+        generator: np.random.Generator,
+    ) -> Layers:
         """It starts by predicting each output's average."""
         hidden_weights = generator.normal(0, np.sqrt(2 / (inputs + self.hidden)), (inputs, self.hidden))
         output_weights = np.zeros((self.hidden, targets.shape[1]))
-        average = logit(averages(targets, binary=True)) if self.binary else averages(targets)
-        parts = hidden_weights, np.zeros(self.hidden), output_weights, average
+        means = averages(targets, self.binary, sample_weight)
+        output_bias = logit(means) if self.binary else means
+        parts = hidden_weights, np.zeros(self.hidden), output_weights, output_bias
         return Layers(*(part.astype(np.float32) for part in parts))
 
     def _epochs(
@@ -126,7 +137,8 @@ class _Adam:
 
     def __init__(self, layers: Layers, lr: float) -> None:
         self.state = [(part, np.zeros_like(part), np.zeros_like(part)) for part in layers]
-        self.lr, self.steps = lr, 0
+        self.lr = lr
+        self.steps = 0
 
     def step(self, gradients: Layers) -> None:
         self.steps += 1

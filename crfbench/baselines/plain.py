@@ -3,36 +3,62 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from pkgutil import resolve_name
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from crfbench import plugins
+
+# A saved model finds its predictor's class by `kind`, so all are loaded, and before any fit is timed.
+from crfbench.baselines import boosting, chain, forest, kernel, linear, perceptron  # noqa: F401
 from crfbench.baselines.folds import inner_folds
-from crfbench.baselines.named import make_predictor
+from crfbench.baselines.plugin import ScaledEstimator
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
 from crfbench.hashing import hash_json
 from crfbench.limits import require_few_labels
 from crfbench.problem import Fit, KeptScores, Matrix, Prediction, Result, Table, Training, hash_arrays
+from crfbench.registry import model_entry
 from crfbench.settings import Settings
 from crfbench.state import saved
 from crfbench.stopwatch import timed
 
 
+def make_predictor(name: str, settings: Settings, *, binary: bool, seed: int) -> Predictor:
+    """The unfitted base predictor of a registry entry or a plug-in.
+
+    It takes its own part of `settings`, such as a stack's. If they have no such part, it keeps its defaults.
+    """
+    entry = model_entry("multilabel" if binary else "regression", name)
+    if not isinstance(settings, entry.settings):
+        settings = entry.settings(**entry.defaults)
+    own_settings = settings.model_dump(include=set(entry.settings.model_fields))
+    if entry.predictor is None:
+        return ScaledEstimator(estimator=plugins.class_of(name)(**own_settings), binary=binary, seed=seed)
+    return resolve_name(entry.predictor)(**own_settings, binary=binary, seed=seed)
+
+
 def shared_work(
-    training: Training, key: Hashable, work: Callable[..., Result], *inputs: Any
+    training: Training, key: Hashable, work: Callable[..., Result], *inputs: object
 ) -> tuple[Result, float]:
     """`work(*inputs)`, done once in a job, and the seconds that it took then."""
-    return training.once(key, partial(_with_cost, work, *inputs))
+    return training.once(key, partial(with_cost, work, *inputs))
 
 
-def _with_cost(work: Callable[..., Result], *inputs: Any) -> tuple[Result, float]:
+def with_cost(work: Callable[..., Result], *inputs: object) -> tuple[Result, float]:
+    """`work(*inputs)`, and the seconds that it took."""
     seconds: dict[str, float] = {}
     with timed(seconds, "work"):
         result = work(*inputs)
     return result, seconds["work"]
+
+
+class _LastScores(NamedTuple):
+    features_hash: str
+    scores: np.ndarray
+    seconds: float
 
 
 @dataclass(eq=False)
@@ -43,7 +69,7 @@ class Base:
     feature_names: tuple[str, ...] = saved(init=True)
     predictor: Predictor = saved(init=True)
     seconds: float = 0.0
-    last: tuple[str, np.ndarray, float] | None = field(default=None, repr=False)
+    last: _LastScores | None = field(default=None, repr=False)
 
     @staticmethod
     def fitted(name: str, settings: Settings, training: Training) -> "Base | KeptBase":
@@ -55,7 +81,7 @@ class Base:
         def fit() -> Base:
             features, targets = table.features[training.train], table.targets[training.train]
             dependence = training.dependence.take(training.train)
-            fitted, seconds = _with_cost(predictor.fit, features, targets, dependence)
+            fitted, seconds = with_cost(predictor.fit, features, targets, dependence)
             return Base(name, table.feature_names, fitted, seconds)
 
         identity = name, repr(predictor)
@@ -93,13 +119,14 @@ class Base:
             )
         features = data.features[rows]
         key = hash_arrays(features)
-        if self.last and self.last[0] == key:
-            return Prediction(self.last[1].copy(), saved_seconds=self.last[2])
-        self.last = key, *self.timed_scores(features)
-        return Prediction(self.last[1].copy())
+        if self.last and self.last.features_hash == key:
+            return Prediction(self.last.scores.copy(), saved_seconds=self.last.seconds)
+        scores, seconds = self.timed_scores(features)
+        self.last = _LastScores(key, scores, seconds)
+        return Prediction(scores.copy())
 
     def timed_scores(self, features: Matrix) -> tuple[np.ndarray, float]:
-        return _with_cost(self.predictor.predict, features)
+        return with_cost(self.predictor.predict, features)
 
 
 class KeptBase:
@@ -112,8 +139,11 @@ class KeptBase:
     """
 
     def __init__(self, name: str, binary: bool, fit: Callable[[], Base], kept: KeptScores, key: str) -> None:
-        self.name, self.binary = name, binary
-        self._base, self._kept, self._key = cache(fit), kept, key
+        self.name = name
+        self.binary = binary
+        self._base = cache(fit)
+        self._kept = kept
+        self._key = key
         converged, self.seconds = self._recall("fit", self._fit)
         self.converged = bool(converged.item())
 
@@ -142,15 +172,20 @@ def unconverged(*bases: Base | KeptBase) -> tuple[str, ...]:
 
 @dataclass(eq=False)
 class PlainModel:
-    """One base predictor, alone."""
+    """One base predictor, alone.
+
+    Args:
+        fits_each_label: Whether it fits one label at a time, and so refuses very many.
+    """
 
     settings: Settings
     name: str
+    fits_each_label: bool = False
 
     base: Base | KeptBase = saved()
 
     def fit(self, training: Training) -> Fit:
-        if self.name in ("chain", "hgb"):
+        if self.fits_each_label:
             require_few_labels(self.name, len(training.data.target_names))
         self.base = Base.fitted(self.name, self.settings, training)
         return Fit(notes=unconverged(self.base), seconds={"fit": self.base.seconds})

@@ -1,16 +1,20 @@
 """A user's scikit-learn estimator as a base predictor, or as a model of nodes."""
 
+import inspect
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import logit, softmax
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from crfbench import plugins
-from crfbench.baselines.predictor import Predictor, count_rows, take_rows
+from crfbench.baselines.columns import take_weights
+from crfbench.baselines.predictor import Features, Predictor, count_rows, take_rows
 from crfbench.baselines.scaling import Scaler
 from crfbench.errors import FitError, UserError
 from crfbench.problem import Dependence, Fit, Graph, Matrix, Prediction, Training
@@ -31,24 +35,36 @@ class PerOutput(Predictor):
 
     estimators_: list[BaseEstimator] = saved(plugin=True)
 
-    def _fit(self, features: Any, targets: np.ndarray, dependence: Dependence) -> None:
-        if self.binary and not any(
-            hasattr(self.estimator, way) for way in ("predict_proba", "decision_function")
-        ):
+    def _fit(
+        self,
+        features: Features,
+        targets: np.ndarray,
+        dependence: Dependence,
+        sample_weight: np.ndarray | None,
+    ) -> None:
+        can_score = hasattr(self.estimator, "predict_proba") or hasattr(self.estimator, "decision_function")
+        if self.binary and not can_score:
             raise UserError(
                 f"{self.estimator!r} cannot score labels: it needs predict_proba or decision_function."
             )
         self.estimators_ = []
         for column in targets.T:
             rows = np.flatnonzero(~np.isnan(column))
-            copy = seeded(self.estimator, self.seed)
-            copy.fit(take_rows(features, rows), column[rows].astype(int if self.binary else float))
+            copy = self._fit_copy(take_rows(features, rows), column[rows], take_weights(sample_weight, rows))
             self.estimators_.append(copy)
 
-    def _predict(self, features: Any) -> np.ndarray:
+    def _fit_copy(
+        self, features: Features, targets: np.ndarray, sample_weight: np.ndarray | None
+    ) -> BaseEstimator:
+        copy = seeded(self.estimator, self.seed)
+        options = {} if sample_weight is None else {weight_keyword(copy): sample_weight}
+        copy.fit(features, targets.astype(int if self.binary else float), **options)
+        return copy
+
+    def _predict(self, features: Features) -> np.ndarray:
         return np.column_stack([self._scores(estimator, features) for estimator in self.estimators_])
 
-    def _scores(self, estimator: BaseEstimator, features: Any) -> np.ndarray:
+    def _scores(self, estimator: BaseEstimator, features: Features) -> np.ndarray:
         if self.binary and hasattr(estimator, "predict_proba"):
             return logits_of(checked_call(estimator, "predict_proba", features, columns=2)[:, 1])
         method = "decision_function" if self.binary else "predict"
@@ -67,18 +83,18 @@ class ScaledEstimator(PerOutput):
     scaler_: Scaler = saved()
     multi_output_: bool = saved()
 
-    def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
+    def _fit(
+        self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
+    ) -> None:
         self.scaler_ = Scaler().fit(features)
         features = _prepared(self.scaler_, features, self.estimator)
         tags = get_tags(self.estimator).target_tags
         can_share = tags.multi_output and targets.shape[1] > 1 and not np.isnan(targets).any()
         self.multi_output_ = bool(can_share or not tags.single_output)
         if self.multi_output_:
-            copy = seeded(self.estimator, self.seed)
-            copy.fit(features, targets.astype(int if self.binary else float))
-            self.estimators_ = [copy]
+            self.estimators_ = [self._fit_copy(features, targets, sample_weight)]
         else:
-            super()._fit(features, targets, dependence)
+            super()._fit(features, targets, dependence, sample_weight)
 
     def _predict(self, features: Matrix) -> np.ndarray:
         estimator = self.estimators_[0]
@@ -144,12 +160,12 @@ def _prepared(scaler: Scaler, features: Matrix, estimator: BaseEstimator) -> Mat
     return scaled
 
 
-def checked_call(estimator: BaseEstimator, method: str, features: Any, columns: int) -> np.ndarray:
+def checked_call(estimator: BaseEstimator, method: str, features: Features, columns: int) -> np.ndarray:
     """What a method of the estimator returns for `features`, as (rows, columns)."""
     return checked(getattr(estimator, method)(features), estimator, method, (count_rows(features), columns))
 
 
-def checked(output: Any, estimator: BaseEstimator, method: str, shape: tuple[int, int]) -> np.ndarray:
+def checked(output: ArrayLike, estimator: BaseEstimator, method: str, shape: tuple[int, int]) -> np.ndarray:
     """The output of a method, unless it is wrong in a way that broadcasting or clipping would hide."""
     values = np.asarray(output, dtype=float)
     source = f"{type(estimator).__name__}.{method}"
@@ -175,25 +191,20 @@ def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     return clone(estimator).set_params(**dict.fromkeys(open_states, seed))
 
 
+def weight_keyword(estimator: BaseEstimator) -> str:
+    """The keyword under which its `fit` takes the rows' weights. In a pipeline they go to the last step."""
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last_step = estimator.steps[-1]
+        return f"{name}__{weight_keyword(last_step)}"
+    parameters = inspect.signature(estimator.fit).parameters
+    passes_keywords_on = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    if "sample_weight" not in parameters and not passes_keywords_on:
+        raise UserError(
+            f"{type(estimator).__name__}.fit takes no sample_weight. "
+            "Leave out the weights, or use another base predictor."
+        )
+    return "sample_weight"
+
+
 def logits_of(probabilities: np.ndarray) -> np.ndarray:
     return logit(probabilities.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
-
-
-def named_estimators(estimators: Any) -> dict[str, Any]:
-    """A list of estimators, `(name, estimator)` pairs and built-in names, by name. A repeat gets a number."""
-    if not isinstance(estimators, list | tuple) or not estimators:
-        raise UserError(f"estimators must be a list of at least one base predictor, not {estimators!r}.")
-    named: dict[str, Any] = {}
-    for entry in estimators:
-        name, estimator = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (None, entry)
-        if isinstance(estimator, type) or not (
-            isinstance(estimator, str) or hasattr(estimator, "get_params")
-        ):
-            raise UserError(
-                f"A base predictor must be an instance of an estimator, or a name, not {estimator!r}."
-            )
-        name = name or (estimator if isinstance(estimator, str) else type(estimator).__name__.lower())
-        while name in named:
-            name = f"{name}-{len(named) + 1}"
-        named[name] = estimator
-    return named

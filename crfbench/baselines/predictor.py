@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 from scipy.special import logit
 
-from crfbench.baselines.columns import averages, spreads, varying
+from crfbench.baselines.columns import averages, spreads, take_weights, varying, weigh_rows
 from crfbench.baselines.folds import Fold, inner_hold_out
 from crfbench.baselines.scaling import Scaler
 from crfbench.problem import INDEPENDENT, Dependence, Matrix
 from crfbench.state import saved
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Features: TypeAlias = "Matrix | pd.DataFrame"
+"""A matrix, or for a user's own estimator any table that it takes."""
 
 _HELD_OUT_SHARE = 0.2
 _CERTAIN_LOGIT = 20.0
@@ -26,7 +32,7 @@ class Predictor:
     A NaN target is unknown. An output that does not vary in training gets its average, so a subclass
     fits and predicts only the others. To be saved, a subclass needs a `kind` and its `saved` fields.
 
-    `features` is a matrix, or for a user's own estimator any table that this takes.
+    A `sample_weight` (rows,) is positive, and has a mean of 1 when it reaches a subclass.
 
     Attributes:
         constants_: The score of each output that does not vary.
@@ -41,28 +47,44 @@ class Predictor:
     constants_: np.ndarray = saved("outputs")
     varying_: np.ndarray = saved("outputs", dtype=np.bool_)
 
-    def fit(self, features: Any, targets: np.ndarray, dependence: Dependence = INDEPENDENT) -> Self:
+    def fit(
+        self,
+        features: Features,
+        targets: np.ndarray,
+        dependence: Dependence = INDEPENDENT,
+        sample_weight: np.ndarray | None = None,
+    ) -> Self:
         """Any rows that it holds out for itself keep to their `dependence`."""
-        means = averages(targets, self.binary)
+        if sample_weight is not None:
+            sample_weight = sample_weight / sample_weight.mean()
+        means = averages(targets, self.binary, sample_weight)
         self.constants_ = logit(means) if self.binary else means
         self.varying_ = varying(targets)
         self.converged_ = True
         if self.varying_.any():
-            self._fit(features, targets[:, self.varying_], dependence)
+            self._fit(features, targets[:, self.varying_], dependence, sample_weight)
         return self
 
-    def predict(self, features: Any) -> np.ndarray:
+    def predict(self, features: Features) -> np.ndarray:
         scores = np.tile(self.constants_, (count_rows(features), 1))
         if self.varying_.any():
             scores[:, self.varying_] = self._predict(features)
         return scores
 
     def held_out(
-        self, features: Any, targets: np.ndarray, folds: Sequence[Fold], dependence: Dependence = INDEPENDENT
+        self,
+        features: Features,
+        targets: np.ndarray,
+        folds: Sequence[Fold],
+        dependence: Dependence = INDEPENDENT,
+        sample_weight: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Scores of the training rows, made without them or any row tied to them. NaN in a row that gets none."""
+        """Scores of the training rows, made without them or any row tied to them. NaN in a row that gets none.
+
+        Weighted rows always get refits on the `folds`: a heavy row is in the bag of nearly every tree.
+        """
         tied = tied_rows(len(targets), dependence)
-        can_leave_out = self.varying_.any() and are_few(tied)
+        can_leave_out = self.varying_.any() and are_few(tied) and sample_weight is None
         left_out = self._left_out(features, targets) if can_leave_out else None
         if left_out is not None:
             scores = np.tile(self.constants_, (len(targets), 1))
@@ -71,7 +93,13 @@ class Predictor:
             return scores
         scores = np.full(targets.shape, np.nan)
         for train, test in folds:
-            copy = replace(self).fit(take_rows(features, train), targets[train], dependence.take(train))
+            copy = replace(self)
+            copy.fit(
+                take_rows(features, train),
+                targets[train],
+                dependence.take(train),
+                take_weights(sample_weight, train),
+            )
             scores[test] = copy.predict(take_rows(features, test))
         return _clipped(scores, targets, self.binary)
 
@@ -80,17 +108,24 @@ class Predictor:
         if self.varying_.any():
             return self
         constant = Predictor(binary=self.binary)
-        constant.constants_, constant.varying_ = self.constants_, self.varying_
+        constant.constants_ = self.constants_
+        constant.varying_ = self.varying_
         return constant
 
-    def _left_out(self, features: Any, targets: np.ndarray) -> np.ndarray | None:
+    def _left_out(self, features: Features, targets: np.ndarray) -> np.ndarray | None:
         """Each training row's scores as if it alone had been left out, where that needs no refit."""
         return None
 
-    def _fit(self, features: Any, targets: np.ndarray, dependence: Dependence) -> None:
+    def _fit(
+        self,
+        features: Features,
+        targets: np.ndarray,
+        dependence: Dependence,
+        sample_weight: np.ndarray | None,
+    ) -> None:
         raise NotImplementedError
 
-    def _predict(self, features: Any) -> np.ndarray:
+    def _predict(self, features: Features) -> np.ndarray:
         raise NotImplementedError
 
 
@@ -102,18 +137,26 @@ class Standardised(Predictor):
     target_mean_: np.ndarray = saved("varying outputs")
     target_scale_: np.ndarray = saved("varying outputs")
 
-    def _fit(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
+    def _fit(
+        self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
+    ) -> None:
         self.scaler_ = Scaler().fit(features)
-        self.target_mean_ = np.zeros(targets.shape[1]) if self.binary else averages(targets)
-        self.target_scale_ = np.ones(targets.shape[1]) if self.binary else spreads(targets)
+        if self.binary:
+            self.target_mean_ = np.zeros(targets.shape[1])
+            self.target_scale_ = np.ones(targets.shape[1])
+        else:
+            self.target_mean_ = averages(targets, sample_weight=sample_weight)
+            self.target_scale_ = spreads(targets, sample_weight)
         standardised = (targets - self.target_mean_) / self.target_scale_
-        self._learn(self.scaler_.transform(features), standardised, dependence)
+        self._learn(self.scaler_.transform(features), standardised, dependence, sample_weight)
 
     def _predict(self, features: Matrix) -> np.ndarray:
         scores = self._scores(self.scaler_.transform(features)).astype(float)
         return self.target_mean_ + self.target_scale_ * scores
 
-    def _learn(self, features: Matrix, targets: np.ndarray, dependence: Dependence) -> None:
+    def _learn(
+        self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
+    ) -> None:
         raise NotImplementedError
 
     def _scores(self, features: Matrix) -> np.ndarray:
@@ -127,32 +170,37 @@ class Standardised(Predictor):
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """Log loss or half the squared error of (rows, outputs) scores. An unknown target adds nothing."""
+    """Log loss or half the squared error of (rows, outputs) scores.
+
+    Attributes:
+        cell_weights: The weight of each cell's row, or 0 where its target is unknown.
+    """
 
     targets: np.ndarray
-    known: np.ndarray
+    cell_weights: np.ndarray
     binary: bool
 
     @classmethod
-    def of(cls, targets: np.ndarray, binary: bool) -> Self:
-        return cls(np.nan_to_num(targets).astype(np.float32), (~np.isnan(targets)).astype(np.float32), binary)
+    def of(cls, targets: np.ndarray, binary: bool, sample_weight: np.ndarray | None = None) -> Self:
+        cell_weights = weigh_rows(~np.isnan(targets), sample_weight)
+        return cls(np.nan_to_num(targets).astype(np.float32), cell_weights.astype(np.float32), binary)
 
     def take(self, rows: np.ndarray | slice) -> "Loss":
-        return Loss(self.targets[rows], self.known[rows], self.binary)
+        return Loss(self.targets[rows], self.cell_weights[rows], self.binary)
 
     def value(self, scores: np.ndarray) -> float:
         """The mean over rows, summed over outputs."""
-        cells = (
-            np.logaddexp(0, scores) - self.targets * scores
-            if self.binary
-            else (scores - self.targets) ** 2 / 2
-        )
-        return float((cells * self.known).sum(dtype=float) / len(cells))
+        if self.binary:
+            softplus = np.logaddexp(0, scores)
+            cells = softplus - self.targets * scores
+        else:
+            cells = (scores - self.targets) ** 2 / 2
+        return float((cells * self.cell_weights).sum(dtype=float) / len(cells))
 
     def gradient(self, scores: np.ndarray) -> np.ndarray:
         # NumPy's tanh is vectorised, and several times faster than SciPy's expit.
         expected = 0.5 + 0.5 * np.tanh(0.5 * scores) if self.binary else scores
-        return (expected - self.targets) * self.known / len(scores)
+        return (expected - self.targets) * self.cell_weights / len(scores)
 
 
 def _clipped(scores: np.ndarray, targets: np.ndarray, binary: bool) -> np.ndarray:
@@ -182,11 +230,12 @@ def are_few(tied: np.ndarray) -> bool:
     return bool(tied.mean() <= _FEW_IN_GROUPS)
 
 
-def count_rows(features: Any) -> int:
+def count_rows(features: Features) -> int:
     return features.shape[0] if hasattr(features, "shape") else len(features)
 
 
-def take_rows(features: Any, rows: np.ndarray) -> Any:
+def take_rows(features: Features, rows: np.ndarray) -> Features:
     """Rows by position, from a matrix or a DataFrame."""
-    is_frame = hasattr(features, "columns") and hasattr(features, "take")
-    return features.take(rows) if is_frame else features[rows]
+    if hasattr(features, "columns") and hasattr(features, "take"):
+        return features.take(rows)
+    return features[rows]

@@ -1,7 +1,7 @@
 """Imputing and scaling features, by what the training rows show."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -41,17 +41,20 @@ class Scaler:
     scale: np.ndarray = saved("features")
     limit: np.ndarray = saved("features")
 
-    def fit(self, features: Any) -> Self:
+    def fit(self, features: Matrix) -> Self:
         features = _as_matrix(features)
         rows, width = features.shape
-        dense = isinstance(features, np.ndarray)
-        cells, columns = (features, slice(None)) if dense else (features.data, features.indices)
+        if isinstance(features, np.ndarray):
+            cells, columns = features, np.arange(width)
+        else:
+            cells, columns = features.data, features.indices
 
         def total(values: np.ndarray) -> np.ndarray:
-            return values.sum(axis=0) if dense else np.bincount(features.indices, values, width)
+            return values.sum(axis=0) if values.ndim == 2 else np.bincount(columns, values, width)
 
         filled = np.abs(cells) > 0
-        known, non_zeros = rows - total(np.isnan(cells)), total(filled)
+        known = rows - total(np.isnan(cells))
+        non_zeros = total(filled)
         centred = known - non_zeros < _MOSTLY_ZERO * rows
         mean = total(np.where(filled, cells, 0)) / np.maximum(known, 1)
         centre = np.where(centred, mean, 0)
@@ -61,7 +64,8 @@ class Scaler:
         scale = np.sqrt(squares / np.maximum(np.where(centred, known, non_zeros), 1))
         lowest, highest = _extremes(features)
         useful = (highest - lowest > _ROUNDING * np.abs(highest)) & (scale > 0)
-        mean, scale = np.where(useful, mean, 0), np.where(useful, scale, 1)
+        mean = np.where(useful, mean, 0)
+        scale = np.where(useful, scale, 1)
 
         is_scarce = non_zeros < FEWEST_ROWS
         self.scale = np.where(is_scarce, 2 ** np.round(np.log2(scale)), scale)
@@ -70,7 +74,7 @@ class Scaler:
         self.limit = np.where(useful, _FARTHEST, 0)
         return self
 
-    def transform(self, features: Any) -> Matrix:
+    def transform(self, features: Matrix) -> Matrix:
         """float32, and sparse if `features` is."""
         features = _as_matrix(features)
         if isinstance(features, np.ndarray):
@@ -88,7 +92,7 @@ class Scaler:
         return np.clip(scaled, -self.limit[columns], self.limit[columns]).astype(np.float32)
 
 
-def _as_matrix(features: Any) -> Matrix:
+def _as_matrix(features: Matrix) -> Matrix:
     checked = check_array(features, accept_sparse="csr", dtype=float, ensure_all_finite="allow-nan")
     return sparse.csr_array(checked) if sparse.issparse(checked) else checked
 

@@ -28,6 +28,9 @@ class ModelEntry:
         is_constant: whether it predicts the same for every row.
         is_conditional: whether it can use a row's known labels to predict the others.
         approximates: for a setting that trades accuracy for time, the models that do without it.
+        predictor: for a table model that is one `baselines.predictor.Predictor`, the `module:callable` that
+            makes it, called with each of its settings, `binary` and `seed` as keywords.
+        is_stackable: whether `estimators` can name that predictor.
         memory: `module:function`, called as `function(data, settings)` for roughly the bytes that a fit holds
             at its peak. Its module imports neither scikit-learn nor torch. The default counts copies of the data.
         engines: the engines that can run it.
@@ -48,6 +51,8 @@ class ModelEntry:
     is_constant: bool = False
     is_conditional: bool = False
     approximates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    predictor: str | None = None
+    is_stackable: bool = False
     memory: str = "crfbench.baselines.memory:data_copies"
     engines: tuple[EngineName, ...] = ("native",)
     standard: bool = True

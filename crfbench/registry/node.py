@@ -124,7 +124,6 @@ NODE = TaskEntry(
         "baselines.landmarks",
         "baselines.linear",
         "baselines.memory",
-        "baselines.named",
         "baselines.perceptron",
         "baselines.plain",
         "baselines.trees",

@@ -1,10 +1,12 @@
 """The multilabel, regression and hybrid tasks and their models."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import create_model
+from pydantic import BeforeValidator, Field, create_model
 
+from crfbench.errors import unknown
 from crfbench.registry.entry import ModelEntry, TaskEntry
 from crfbench.settings import Settings, tables
 
@@ -14,48 +16,149 @@ STACK_MATCHES = ("estimators", "calibrate")
 """The settings that it must share with a CRF, for their difference to be the CRF's own."""
 
 _AVERAGE = "crfbench.baselines.average:Average"
-_MEMORY = "crfbench.baselines.memory"
 _STACKED = "crfbench.stacking.models:StackedModel"
-
-_NETWORK_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
-_FOREST_FOR_TARGETS: dict[str, Any] = {"trees": 100, "max_features": 0.15}
-_JOINT: dict[str, Any] = {
-    "estimators": ("logreg-l2", "logreg-l1", "nn", "rf", "extra-trees", "kernel-ridge"),
-    "calibrate": "label",
-    "graphs": (),
-}
-_STACK_FOR_TARGETS = _NETWORK_FOR_TARGETS | _FOREST_FOR_TARGETS
+_MEMORY = "crfbench.baselines.memory"
+_STACKS = "crfbench.stacking.stacks"
 
 
-def _plain(
+def _predictor(
     name: str,
     summary: str,
+    predictor: str,
     settings: type[Settings],
-    control: str,
+    *,
+    control: str = "prior",
+    defaults: Mapping[str, Any] | None = None,
     memory: str = "data_copies",
-    **defaults: Any,
+    is_stackable: bool = True,
+    fits_each_label: bool = False,
+    standard: bool = True,
 ) -> ModelEntry:
-    implementation = "crfbench.baselines.plain:PlainModel"
+    """A model that is one base predictor.
+
+    Args:
+        predictor: `module:callable` within `crfbench.baselines`.
+        memory: A function of `crfbench.baselines.memory`.
+    """
     return ModelEntry(
         name,
         summary,
-        implementation,
+        "crfbench.baselines.plain:PlainModel",
         settings,
-        defaults,
-        arguments={"name": name},
+        defaults or {},
+        arguments={"name": name, "fits_each_label": fits_each_label},
         control=control,
+        predictor=f"crfbench.baselines.{predictor}",
+        is_stackable=is_stackable,
         memory=f"{_MEMORY}:{memory}",
+        standard=standard,
     )
 
 
-def _gcrfbc(method: str, summary: str, settings: type[Settings], **defaults: Any) -> ModelEntry:
+_LABEL_PREDICTORS = (
+    _predictor(
+        "logreg-l2", "Logistic regression with an L2 penalty", "linear:with_l2_penalty", tables.L2Settings
+    ),
+    _predictor(
+        "logreg-l1", "Logistic regression with an L1 penalty", "linear:with_l1_penalty", tables.L1Settings
+    ),
+    _predictor(
+        "nn",
+        "Network with one hidden layer",
+        "perceptron:Perceptron",
+        tables.PerceptronSettings,
+        memory="perceptron",
+    ),
+    _predictor("rf", "Random forest", "forest:Forest", tables.ForestSettings, memory="forest"),
+    _predictor(
+        "extra-trees",
+        "Extremely randomised trees",
+        "forest:ExtraTrees",
+        tables.ExtraTreesSettings,
+        memory="extra_trees",
+    ),
+    _predictor(
+        "kernel-ridge",
+        "Kernel ridge regression on the labels",
+        "kernel:KernelRidge",
+        tables.KernelSettings,
+        memory="kernel_ridge",
+    ),
+    _predictor(
+        "hgb",
+        "Histogram gradient boosting for each label",
+        "boosting:boosting",
+        tables.BoostingSettings,
+        is_stackable=False,
+        fits_each_label=True,
+        standard=False,
+    ),
+    _predictor(
+        "chain",
+        "Chain of logistic regressions, each given the labels before it",
+        "chain:with_l2_penalty",
+        tables.L2Settings,
+        control="logreg-l2",
+        is_stackable=False,
+        fits_each_label=True,
+    ),
+)
+
+_NETWORK_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
+_FOREST_FOR_TARGETS: dict[str, Any] = {"trees": 100, "max_features": 0.15}
+
+_TARGET_PREDICTORS = (
+    _predictor(
+        "ridge",
+        "Linear regression with an L2 penalty",
+        "linear:with_l2_penalty",
+        tables.L2Settings,
+        control="mean",
+    ),
+    _predictor(
+        "lasso",
+        "Linear regression with an L1 penalty",
+        "linear:with_l1_penalty",
+        tables.L1Settings,
+        control="mean",
+    ),
+    _predictor(
+        "nn",
+        "Network with one hidden layer",
+        "perceptron:Perceptron",
+        tables.PerceptronSettings,
+        control="mean",
+        defaults=_NETWORK_FOR_TARGETS,
+        memory="perceptron",
+    ),
+    _predictor(
+        "rf",
+        "Random forest",
+        "forest:Forest",
+        tables.ForestSettings,
+        control="mean",
+        defaults=_FOREST_FOR_TARGETS,
+        memory="forest",
+    ),
+)
+
+
+def require_base_predictor(name: str, classifies: bool) -> None:
+    """Refuse a name that is not that of a stackable predictor."""
+    predictors = _LABEL_PREDICTORS if classifies else _TARGET_PREDICTORS
+    stackable = [entry.name for entry in predictors if entry.is_stackable]
+    if name not in stackable:
+        raise unknown("base predictor", name, stackable)
+
+
+def _gcrfbc(method: str, summary: str, settings: type[Settings]) -> ModelEntry:
+    """Base predictors under a `GCRFBC` that is fitted by `method`."""
     return ModelEntry(
         f"gcrfbc-{method}",
         summary,
         _STACKED,
         settings,
-        defaults,
-        arguments={"method": method},
+        arguments={"stack_class": f"{_STACKS}:LabelStack", "stack_arguments": {"method": method}},
         control=STACK,
         shared_with_control=STACK_MATCHES,
         is_crf=True,
@@ -65,7 +168,7 @@ def _gcrfbc(method: str, summary: str, settings: type[Settings], **defaults: Any
 
 def behind_classifier(classifier: str, regressor: ModelEntry) -> ModelEntry:
     """A regression model for the hybrid task, where a classifier first picks out the nulls."""
-    bases: Any = (tables.NullSettings, regressor.settings)
+    bases: Any = (_NULL_SETTINGS, regressor.settings)
     return replace(
         regressor,
         implementation="crfbench.stacking.models:HybridModel",
@@ -75,34 +178,20 @@ def behind_classifier(classifier: str, regressor: ModelEntry) -> ModelEntry:
     )
 
 
+def _null_settings(classifiers: Sequence[ModelEntry]) -> type[Settings]:
+    """`NullSettings`, in which `classifier` must name one of `classifiers`, or none."""
+    names: Any = ("none", *(entry.name for entry in classifiers))
+    description = "The multilabel model, at its defaults, that predicts which targets are null"
+    annotation: Any = Annotated[Literal[names], BeforeValidator(lambda name: name or "none")]
+    setting = (annotation, Field("none", description=description))
+    return create_model("CheckedNullSettings", __base__=tables.NullSettings, classifier=setting)
+
+
 MULTILABEL = TaskEntry(
     implementation="crfbench.tasks.tables",
     models=(
         ModelEntry("prior", "Label frequencies of the training rows", _AVERAGE, is_constant=True),
-        _plain("logreg-l2", "Logistic regression with an L2 penalty", tables.L2Settings, "prior"),
-        _plain("logreg-l1", "Logistic regression with an L1 penalty", tables.L1Settings, "prior"),
-        _plain("nn", "Network with one hidden layer", tables.PerceptronSettings, "prior", "perceptron"),
-        _plain("rf", "Random forest", tables.ForestSettings, "prior", "forest"),
-        _plain(
-            "extra-trees", "Extremely randomised trees", tables.ExtraTreesSettings, "prior", "extra_trees"
-        ),
-        _plain(
-            "kernel-ridge",
-            "Kernel ridge regression on the labels",
-            tables.KernelSettings,
-            "prior",
-            "kernel_ridge",
-        ),
-        replace(
-            _plain("hgb", "Histogram gradient boosting for each label", tables.BoostingSettings, "prior"),
-            standard=False,
-        ),
-        _plain(
-            "chain",
-            "Chain of logistic regressions, each given the labels before it",
-            tables.L2Settings,
-            "logreg-l2",
-        ),
+        *_LABEL_PREDICTORS,
         ModelEntry(
             "logreg-known",
             "Logistic regression that is given the labels that are known",
@@ -116,6 +205,7 @@ MULTILABEL = TaskEntry(
             "The base predictors combined, with no graph",
             _STACKED,
             tables.LabelStackSettings,
+            arguments={"stack_class": f"{_STACKS}:LabelStack"},
             control="rf",
             memory=f"{_MEMORY}:stack",
         ),
@@ -131,8 +221,13 @@ MULTILABEL = TaskEntry(
                 "joint",
                 "Latent Gaussian with signed correlations, which can use known labels",
                 tables.JointSettings,
-                **_JOINT,
             ),
+            defaults={
+                "estimators": ("logreg-l2", "logreg-l1", "nn", "rf", "extra-trees", "kernel-ridge"),
+                "calibrate": "label",
+                "graphs": (),
+            },
+            arguments={"stack_class": f"{_STACKS}:JointStack"},
             is_conditional=True,
         ),
     ),
@@ -172,23 +267,14 @@ REGRESSION = replace(
     MULTILABEL,
     models=(
         ModelEntry("mean", "Target means of the training rows", _AVERAGE, is_constant=True),
-        _plain("ridge", "Linear regression with an L2 penalty", tables.L2Settings, "mean"),
-        _plain("lasso", "Linear regression with an L1 penalty", tables.L1Settings, "mean"),
-        _plain(
-            "nn",
-            "Network with one hidden layer",
-            tables.PerceptronSettings,
-            "mean",
-            "perceptron",
-            **_NETWORK_FOR_TARGETS,
-        ),
-        _plain("rf", "Random forest", tables.ForestSettings, "mean", "forest", **_FOREST_FOR_TARGETS),
+        *_TARGET_PREDICTORS,
         ModelEntry(
             STACK,
             "The base predictors combined, with no graph",
             _STACKED,
             tables.TargetStackSettings,
-            _STACK_FOR_TARGETS,
+            _NETWORK_FOR_TARGETS | _FOREST_FOR_TARGETS,
+            arguments={"stack_class": f"{_STACKS}:TargetStack"},
             control="rf",
             memory=f"{_MEMORY}:stack",
         ),
@@ -197,7 +283,8 @@ REGRESSION = replace(
             "Gaussian CRF over the base predictors",
             _STACKED,
             tables.TargetFieldSettings,
-            _STACK_FOR_TARGETS,
+            _NETWORK_FOR_TARGETS | _FOREST_FOR_TARGETS,
+            arguments={"stack_class": f"{_STACKS}:TargetStack"},
             control=STACK,
             shared_with_control=STACK_MATCHES,
             is_crf=True,
@@ -208,13 +295,17 @@ REGRESSION = replace(
     shown=("r2_macro", "r2_pooled", "coverage_95"),
 )
 
-_NULLS_OF = {"mean": "prior", "ridge": "logreg-l2", "lasso": "logreg-l1", "gcrf": "stack"}
+_NULL_SETTINGS = _null_settings(MULTILABEL.models)
+_NULL_CLASSIFIERS = {"mean": "prior", "ridge": "logreg-l2", "lasso": "logreg-l1", "gcrf": "stack"}
 _HYBRID_METRICS = ("r2_non_null", "r2_macro", "r2_pooled", "null_auc")
 
 HYBRID = replace(
     REGRESSION,
     models=(
-        *(behind_classifier(_NULLS_OF.get(entry.name, entry.name), entry) for entry in REGRESSION.models),
+        *(
+            behind_classifier(_NULL_CLASSIFIERS.get(entry.name, entry.name), entry)
+            for entry in REGRESSION.models
+        ),
         replace(
             behind_classifier("gcrfbc-b", REGRESSION.model("gcrf")),
             name="gcrf-hybrid",

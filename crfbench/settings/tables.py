@@ -1,48 +1,48 @@
 """Settings of the models for tables. A stacked model has those of all its base predictors."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, get_args
+from pkgutil import resolve_name
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator
 
 from crfbench import plugins
-from crfbench.errors import unknown
 from crfbench.settings import Choice, Range, Settings
 
-LabelPredictor = Literal["logreg-l2", "logreg-l1", "nn", "rf", "extra-trees", "kernel-ridge"]
-TargetPredictor = Literal["ridge", "lasso", "nn", "rf"]
 LabelGraph = Literal["chi2", "information", "agreement", "predictions"]
 TargetGraph = Literal["correlation", "predictions"]
-LabelField = Literal["gcrfbc-nb", "gcrfbc-b", "gcrfbc-fast", "gcrfbc-pairwise", "gcrfbc-joint"]
-NullClassifier = Literal["none", "prior", LabelPredictor, "chain", "hgb", "logreg-known", "stack", LabelField]
 
 
-def _names(value: Any) -> Any:
+def _split_names(value: object) -> object:
     """`a,b` or `a+b`; the second serves in a grid, where a comma starts the next value."""
     if value is None or value == "none":
         return ()
-    return [name.strip() for name in value.replace("+", ",").split(",")] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [name.strip() for name in value.replace("+", ",").split(",")]
+    return value
 
 
-_Listed = BeforeValidator(_names)
+_Listed = BeforeValidator(_split_names)
 _Distinct = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
 _Automatic = BeforeValidator(lambda value: None if value in ("auto", "none") else value)
 
 
-def _calibration(value: Any, validate: Callable[[Any], Any]) -> Any:
+def _calibration(value: object, validate: Callable[[object], bool | str]) -> bool | str:
     try:
         return validate(value)
     except ValidationError:
         raise ValueError("it must be true, false or label") from None
 
 
-def _predictors(built_in: Any, classifies: bool) -> AfterValidator:
+def _base_predictors(classifies: bool) -> AfterValidator:
     def checked(names: tuple[str, ...]) -> tuple[str, ...]:
+        # The registry imports this module, so it is looked up only when there are names to check.
+        require_built_in = resolve_name("crfbench.registry.tables:require_base_predictor")
         for name in names:
             if plugins.is_loaded(name):
                 plugins.require_estimator(name, classifies)
-            elif name not in get_args(built_in):
-                raise unknown("base predictor", name, get_args(built_in))
+            else:
+                require_built_in(name, classifies)
         return names
 
     return AfterValidator(checked)
@@ -129,9 +129,7 @@ class StackSettings(ForestSettings, PerceptronSettings, L1Settings, L2Settings):
 
 
 class LabelStackSettings(StackSettings, KernelSettings, ExtraTreesSettings):
-    estimators: Annotated[
-        tuple[str, ...], _Listed, _Distinct, _predictors(LabelPredictor, classifies=True)
-    ] = Field(
+    estimators: Annotated[tuple[str, ...], _Listed, _Distinct, _base_predictors(classifies=True)] = Field(
         ("logreg-l2", "logreg-l1", "nn", "rf"),
         min_length=1,
         description="Base predictors: these, extra-trees, kernel-ridge, or plug-ins",
@@ -169,14 +167,14 @@ class JointSettings(LabelFieldSettings):
         16, ge=1, le=256, description="Most latent factors behind the labels' correlations"
     )
     shrinkage: Annotated[float, Range(0.1, 30, log=True)] = Field(
-        2.0, gt=0, le=1e6, description="How firmly the correlations are drawn towards 0"
+        2.0, gt=0, le=1e6, description="How strongly the correlations are shrunk towards 0"
     )
 
 
 class TargetStackSettings(StackSettings):
-    estimators: Annotated[
-        tuple[str, ...], _Listed, _Distinct, _predictors(TargetPredictor, classifies=False)
-    ] = Field(("ridge", "lasso", "nn", "rf"), min_length=1, description="Base predictors: these, or plug-ins")
+    estimators: Annotated[tuple[str, ...], _Listed, _Distinct, _base_predictors(classifies=False)] = Field(
+        ("ridge", "lasso", "nn", "rf"), min_length=1, description="Base predictors: these, or plug-ins"
+    )
 
 
 class TargetFieldSettings(TargetStackSettings):
@@ -187,13 +185,11 @@ class TargetFieldSettings(TargetStackSettings):
         None,
         ge=0,
         le=1,
-        description="Share of the graphs' pull on the mean: 1 as published; by default chosen on held-out rows",
+        description="Share of the graphs' effect on the mean: 1 as published; by default chosen on held-out rows",
     )
 
 
 class NullSettings(Settings):
-    """Joins a regression model's own settings in the hybrid task."""
+    """Joins a regression model's own settings in the hybrid task. The registry lists the classifiers."""
 
-    classifier: Annotated[NullClassifier, BeforeValidator(lambda name: name or "none")] = Field(
-        "none", description="The multilabel model, at its defaults, that predicts which targets are null"
-    )
+    classifier: str

@@ -18,8 +18,8 @@ from crfbench.state import saved
 class ResidualField:
     """A GCRF centred on 0 for the errors, which lets known targets correct the predictions of the rest.
 
-    The field that gives the means has one β for drawing them together and for correlating their errors.
-    Where the first does harm it gives up both. This field only correlates the errors.
+    In the field that gives the means, one β both draws the means together and correlates their errors.
+    If drawing them together does harm, that β falls to 0. This field has a β for the errors alone.
 
     Attributes:
         varying: Whether each target's errors vary.
@@ -32,15 +32,16 @@ class ResidualField:
     varying: np.ndarray = saved("outputs", dtype=np.bool_)
     marginal_std: np.ndarray = saved("outputs")
 
-    def fit(self, errors: np.ndarray, graphs: Sequence[Matrix]) -> Self:
+    def fit(self, errors: np.ndarray, graphs: Sequence[Matrix], sample_weight: np.ndarray | None) -> Self:
         """Fit held-out `errors` (M, N), on `graphs` and on the errors' own correlation."""
         self.varying = varying(errors)
-        standard = np.where(self.varying, errors / spreads(errors), np.nan)
+        standard = np.where(self.varying, errors / spreads(errors, sample_weight), np.nan)
         self.graphs = list(graphs)
         if not any(map(sparse.issparse, graphs)):  # A wide table keeps to its sparse structure.
-            self.graphs.append(normalised(learn_graph("correlation", standard)))
-        field = GCRF().fit(np.zeros((*errors.shape, 1)), standard, self.graphs)
-        self.alpha, self.beta = field.alpha_, field.beta_
+            self.graphs.append(normalised(learn_graph("correlation", standard, sample_weight)))
+        field = GCRF().fit(np.zeros((*errors.shape, 1)), standard, self.graphs, sample_weight=sample_weight)
+        self.alpha = field.alpha_
+        self.beta = field.beta_
         self.marginal_std = field.predict_std(np.zeros((1, errors.shape[1], 1)), self.graphs)[0]
         return self
 
@@ -50,12 +51,12 @@ class ResidualField:
         errors = np.full(mean.shape, np.nan)
         np.divide(known - mean, units, out=errors, where=self.varying & (units > 0))
         field = GCRF.from_weights(self.alpha, self.beta)
-        shift, narrowed = field.predict(
+        shift, conditional_std = field.predict(
             np.zeros((*mean.shape, 1)), self.graphs, known=errors, return_std=True
         )
         unknown = np.isnan(known)
         corrected = np.where(unknown, mean + self.varying * units * shift, known)
-        return Prediction(corrected, unknown * units * narrowed)
+        return Prediction(corrected, unknown * units * conditional_std)
 
 
 @dataclass(eq=False)

@@ -1,23 +1,22 @@
 """The field on top of base predictors, as both the benchmark's models and the estimators use it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from crfbench.baselines.calibration import Calibration
-from crfbench.baselines.columns import averages, spreads, varying
+from crfbench.baselines.columns import averages, spreads, take_weights, varying, weigh_rows
 from crfbench.errors import UserError
-from crfbench.gcrf.arrays import as_floats
-from crfbench.gcrf.classification import GCRFBC
+from crfbench.gcrf.classification import BOUND_METHODS, GCRFBC
 from crfbench.gcrf.joint.copula import LabelCopula
 from crfbench.gcrf.regression import GCRF
-from crfbench.gcrf.similarities import checked_graphs, require_dense_room
+from crfbench.gcrf.similarities import require_dense_room
 from crfbench.limits import require_few_labels
-from crfbench.problem import Matrix, Prediction, as_structure
+from crfbench.problem import Matrix, Prediction
+from crfbench.settings import tables
 from crfbench.stacking.graphs import normalised
 from crfbench.stacking.residuals import HeldOutRange, ResidualField
 from crfbench.state import saved
@@ -27,11 +26,36 @@ _OUTLYING = 3.0
 _NEGLIGIBLE_SHIFT = 1e-3  # Where β is 0, two fits still differ by the optimiser's tolerance.
 
 
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The training rows as a stack learns from them.
+
+    Attributes:
+        scores: (M, N, K), the base predictors' held-out scores, with NaN in a row that no fold tested.
+        targets: (M, N), with NaN for an unknown one.
+        null: (M, N), the outputs that are removed from each row's graph.
+        sample_weight: (M,), positive and with a mean of 1.
+    """
+
+    scores: np.ndarray
+    targets: np.ndarray
+    null: np.ndarray | None = None
+    sample_weight: np.ndarray | None = None
+
+    def usable(self) -> "HeldOut":
+        """The rows that have scores and a known target."""
+        rows = ~np.isnan(self.scores).any(axis=(1, 2)) & ~np.isnan(self.targets).all(axis=1)
+        if not rows.any():
+            raise UserError("Too few training rows have a known target to hold any out for stacking.")
+        null = None if self.null is None else self.null[rows]
+        return HeldOut(self.scores[rows], self.targets[rows], null, take_weights(self.sample_weight, rows))
+
+
 @dataclass(eq=False)
 class Stack:
     """Weighs K base predictors and some named graphs, on predictions that were held out.
 
-    Shapes: `scores` (M, N, K), with NaN in a row that no fold tested; `targets` and `null` (M, N).
+    A subclass is built as `Class(settings, seed, **arguments)`, with the arguments of its registry entry.
 
     Attributes:
         alpha: The weight of each base predictor.
@@ -44,19 +68,13 @@ class Stack:
     beta: np.ndarray = saved("graphs")
     graphs: list[Matrix] = saved("outputs", "outputs")
 
-    def fit(
-        self,
-        scores: np.ndarray,
-        targets: np.ndarray,
-        graphs: Mapping[str, Matrix],
-        null: np.ndarray | None = None,
-    ) -> Self:
-        usable = ~np.isnan(scores).any(axis=(1, 2)) & ~np.isnan(targets).all(axis=1)
+    def require_affordable(self, outputs: int) -> None:
+        """Refuse too many outputs. It is called before any base predictor is fitted."""
+
+    def fit(self, held_out: HeldOut, graphs: Mapping[str, Matrix]) -> Self:
         self.graph_names = list(graphs)
         self.graphs = [normalised(graph) for graph in graphs.values()]
-        if not usable.any():
-            raise UserError("Too few training rows have a known target to hold any out for stacking.")
-        self._fit(scores[usable], targets[usable], None if null is None else null[usable])
+        self._fit(held_out.usable())
         return self
 
     def predict(self, scores: np.ndarray, null: np.ndarray | None = None) -> Prediction:
@@ -77,27 +95,34 @@ class Stack:
         if not self.converged:
             yield "The fit of alpha and beta did not converge."
 
-    def _fit(self, scores: np.ndarray, targets: np.ndarray, null: np.ndarray | None) -> None:
+    def _fit(self, held_out: HeldOut) -> None:
         raise NotImplementedError
 
-    def _keep(self, field: GCRF | GCRFBC) -> None:
-        self.alpha, self.beta = field.alpha_, field.beta_
+    def _store_weights(self, field: GCRF | GCRFBC) -> None:
+        self.alpha = field.alpha_
+        self.beta = field.beta_
         self.converged = field.converged_
 
 
 @dataclass(eq=False, init=False)
 class LabelStack(Stack):
-    """A `GCRFBC` on calibrated logits. `method` and `field_settings` are those of that class."""
+    """A `GCRFBC` on calibrated logits, fitted by `method`. The caller sets `calibration` before `fit`."""
 
     kind = "labels"
 
     calibration: Calibration | None = saved()
     method: str = saved()
 
-    def __init__(self, calibration: Calibration | None, method: str, **field_settings: Any) -> None:
-        self.calibration = calibration
+    def __init__(self, settings: tables.LabelStackSettings, seed: int, method: str = "nb") -> None:
+        self.calibration = None
         self.method = method
-        self.field_settings = field_settings
+        field_settings = settings.model_dump(include={each.name for each in fields(GCRFBC)})
+        self.field = GCRFBC(method=method, random_state=seed, **field_settings)
+
+    def require_affordable(self, outputs: int) -> None:
+        has_latent_variance = self.method != "nb"
+        if has_latent_variance:
+            require_dense_room(outputs)
 
     def predict(self, scores: np.ndarray, null: np.ndarray | None = None) -> Prediction:
         field = GCRFBC.from_weights(self.alpha, self.beta, method=self.method)
@@ -105,16 +130,22 @@ class LabelStack(Stack):
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
-        if self.capped and self.method == "pairwise":
+        if not self.field.capped_:
+            return
+        if self.method in BOUND_METHODS:
+            yield (
+                "The sum of alpha reached its cap: the fit found no latent variance, so it predicts the same "
+                "as gcrfbc-nb. Use --set scale=1 to hold the sum."
+            )
+        else:
             yield "The sum of alpha reached its cap: the base predictions leave no room for a latent variance."
-        elif self.capped:
-            yield "The bound drove the sum of alpha to its cap, so b has become nb. Use --set scale=1 to hold it."
 
-    def _fit(self, scores: np.ndarray, targets: np.ndarray, null: np.ndarray | None) -> None:
-        field = GCRFBC(method=self.method, **self.field_settings)
-        field.fit(self._calibrated(scores), targets, self.graphs, null=null)
-        self._keep(field)
-        self.capped = field.capped_
+    def _fit(self, held_out: HeldOut) -> None:
+        logits = self._calibrated(held_out.scores)
+        self.field.fit(
+            logits, held_out.targets, self.graphs, null=held_out.null, sample_weight=held_out.sample_weight
+        )
+        self._store_weights(self.field)
 
     def _calibrated(self, scores: np.ndarray) -> np.ndarray:
         return self.calibration.apply(scores) if self.calibration else scores
@@ -128,10 +159,13 @@ class JointStack(LabelStack):
 
     loadings: np.ndarray = saved("outputs", "factors")
 
-    def __init__(self, calibration: Calibration | None, factors: int, shrinkage: float) -> None:
-        super().__init__(calibration, method="nb")
-        self.factors = factors
-        self.shrinkage = shrinkage
+    def __init__(self, settings: tables.JointSettings, seed: int) -> None:
+        super().__init__(settings, seed)
+        self.factors = settings.factors
+        self.shrinkage = settings.shrinkage
+
+    def require_affordable(self, outputs: int) -> None:
+        require_few_labels("gcrfbc-joint", outputs)
 
     @property
     def copula(self) -> LabelCopula:
@@ -166,24 +200,23 @@ class JointStack(LabelStack):
         if not self.copula_converged:
             yield "The fit of the labels' correlations did not converge. Raise shrinkage."
 
-    def _fit(self, scores: np.ndarray, targets: np.ndarray, null: np.ndarray | None) -> None:
-        super()._fit(scores, targets, null)
-        marginals = super().predict(scores, null).values
-        copula = LabelCopula(self.factors, self.shrinkage).fit(marginals, targets)
+    def _fit(self, held_out: HeldOut) -> None:
+        super()._fit(held_out)
+        marginals = super().predict(held_out.scores, held_out.null).values
+        copula = LabelCopula(self.factors, self.shrinkage)
+        copula.fit(marginals, held_out.targets, sample_weight=held_out.sample_weight)
         self.loadings = copula.loadings_
         self.copula_converged = copula.converged_
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, init=False)
 class TargetStack(Stack):
     """A `GCRF` on standardised targets, so that no target's units decide the weights.
 
     One β sets both how far the errors correlate and how far the means are drawn together. Where errors
     correlate, the likelihood raises β, and that biases the means. So a prediction goes only part of the way
-    from the mean without graphs to the field's mean.
-
-    Args:
-        fixed_smoothing: That part of the way, from 0 to 1. By default, the one with the least held-out error.
+    from the mean without graphs to the field's mean. Unless the settings fix that part, it is the one with the
+    least held-out error.
 
     Attributes:
         edgeless_alpha: The weights of the base predictors in a field without graphs.
@@ -194,8 +227,6 @@ class TargetStack(Stack):
 
     kind = "targets"
 
-    fixed_smoothing: float | None = None
-
     edgeless_alpha: np.ndarray = saved("predictors")
     smoothing: float = saved()
     target_mean: np.ndarray = saved("outputs")
@@ -204,6 +235,11 @@ class TargetStack(Stack):
     std_factors: np.ndarray = saved("outputs")
     residuals: ResidualField | None = saved(own_axis="graphs")
     held_out_range: HeldOutRange | None = saved()
+
+    def __init__(self, settings: tables.TargetStackSettings, seed: int) -> None:
+        self.fixed_smoothing = (
+            settings.smoothing if isinstance(settings, tables.TargetFieldSettings) else None
+        )
 
     def predict(self, scores: np.ndarray, null: np.ndarray | None = None) -> Prediction:
         """NaN at a null output."""
@@ -221,33 +257,49 @@ class TargetStack(Stack):
     def learned(self, predictors: Sequence[str]) -> dict[str, float]:
         return super().learned(predictors) | ({"smoothing": self.smoothing} if self.graphs else {})
 
-    def _fit(self, scores: np.ndarray, targets: np.ndarray, null: np.ndarray | None) -> None:
-        self.target_mean = averages(targets)
-        self.target_scale = spreads(targets)
+    def _fit(self, held_out: HeldOut) -> None:
+        scores, targets = held_out.scores, held_out.targets
+        sample_weight = held_out.sample_weight
+        self.target_mean = averages(targets, sample_weight=sample_weight)
+        self.target_scale = spreads(targets, sample_weight)
         self.varying = varying(targets)
         standard_scores = self._standardised(scores)
         standard_targets = (targets - self.target_mean) / self.target_scale
-        row_weights = _row_weights(standard_targets - standard_scores.mean(axis=2))[:, None]
-        self._fit_means(row_weights[..., None] * standard_scores, row_weights * standard_targets, null)
+        damping = _outlier_factors(standard_targets - standard_scores.mean(axis=2))[:, None]
+        damped = replace(
+            held_out, scores=damping[..., None] * standard_scores, targets=damping * standard_targets
+        )
+        self._fit_means(damped)
 
         # The rest is learned from the errors of the stack as it stands now.
         self.std_factors = np.ones(targets.shape[1])
-        self.residuals = self.held_out_range = None
-        fitted = self.predict(scores, null)
-        std_factors = np.sqrt(averages(((targets - fitted.values) / fitted.std) ** 2))
+        self.residuals = None
+        self.held_out_range = None
+        fitted = self.predict(scores, held_out.null)
+        z_scores = (targets - fitted.values) / fitted.std
+        std_factors = np.sqrt(averages(z_scores**2, sample_weight=sample_weight))
         self.std_factors = np.where(np.isnan(targets).all(axis=0), 1.0, std_factors)
-        errors = np.where(self.varying, row_weights * (targets - fitted.values), np.nan)
-        if self.graphs and null is None and varying(errors).any():
-            self.residuals = ResidualField().fit(errors, self.graphs)
+        errors = np.where(self.varying, damping * (targets - fitted.values), np.nan)
+        if self.graphs and held_out.null is None and varying(errors).any():
+            self.residuals = ResidualField().fit(errors, self.graphs, sample_weight)
         self.held_out_range = HeldOutRange().fit(standard_scores, self.edgeless_alpha)
 
-    def _fit_means(self, scores: np.ndarray, targets: np.ndarray, null: np.ndarray | None) -> None:
-        edgeless = GCRF().fit(scores, targets, null=null)
+    def _fit_means(self, standard: HeldOut) -> None:
+        def fit_field(graphs: list[Matrix] | None) -> GCRF:
+            return GCRF().fit(
+                standard.scores,
+                standard.targets,
+                graphs,
+                null=standard.null,
+                sample_weight=standard.sample_weight,
+            )
+
+        edgeless = fit_field(None)
         self.edgeless_alpha = edgeless.alpha_
-        self._keep(GCRF().fit(scores, targets, self.graphs, null=null) if self.graphs else edgeless)
+        self._store_weights(fit_field(self.graphs) if self.graphs else edgeless)
         if self.fixed_smoothing is None:
-            edgeless_mean, shift = self._edgeless_mean_and_shift(scores, null)
-            self.smoothing = _best_smoothing(targets - edgeless_mean, shift)
+            edgeless_mean, shift = self._edgeless_mean_and_shift(standard.scores, standard.null)
+            self.smoothing = _best_smoothing(standard.targets - edgeless_mean, shift, standard.sample_weight)
         else:
             self.smoothing = self.fixed_smoothing
 
@@ -263,51 +315,22 @@ class TargetStack(Stack):
         return edgeless_mean, mean - edgeless_mean
 
 
-def _row_weights(errors: np.ndarray) -> np.ndarray:
+def _outlier_factors(errors: np.ndarray) -> np.ndarray:
     """Factors that cut each row's error down to a few times the median, so that no outlier decides α and β.
 
-    The mean is linear in the base predictions, so scaling them with the targets weighs a row.
+    The mean is linear in the base predictions, so scaling them with the targets scales a row's error.
     """
     sizes = np.sqrt(averages(errors.T**2))
     limit = _OUTLYING * np.median(sizes)
     return limit / np.maximum(sizes, limit) if limit else np.ones(len(sizes))
 
 
-def _best_smoothing(errors: np.ndarray, shift: np.ndarray) -> float:
+def _best_smoothing(errors: np.ndarray, shift: np.ndarray, sample_weight: np.ndarray | None) -> float:
     """The t in [0, 1] that minimises ‖errors − t·shift‖² over the known cells."""
     known = ~np.isnan(errors)
-    errors, shift = errors[known], shift[known]
+    root_weights = None if sample_weight is None else np.sqrt(sample_weight)
+    errors = weigh_rows(errors, root_weights)[known]
+    shift = weigh_rows(shift, root_weights)[known]
     if np.linalg.norm(shift) <= _NEGLIGIBLE_SHIFT * np.linalg.norm(errors):
         return 0.0
     return float(np.clip(errors @ shift / (shift @ shift), 0, 1))
-
-
-def checked_structure(structure: Any, outputs: int) -> dict[str, Matrix]:
-    """A user's own graph under its name, to join the learned ones. It is checked before any fitting."""
-    if structure is None:
-        return {}
-    graph = structure if sparse.issparse(structure) else as_floats("structure", structure)
-    if graph.shape != (outputs, outputs):
-        raise UserError(
-            f"structure must have a row and a column for each output, {(outputs, outputs)}, not {graph.shape}."
-        )
-    try:
-        checked_graphs([graph], 1, outputs, dense=False)
-    except UserError as error:
-        raise UserError(str(error).replace("S[0, ", "structure[")) from None
-    return {"structure": as_structure(graph)}
-
-
-def label_stack(calibration: Calibration | None, method: str, seed: int, **settings: Any) -> LabelStack:
-    """The unfitted stack of any method, from that method's own `settings`."""
-    if method == "joint":
-        return JointStack(calibration, **settings)
-    return LabelStack(calibration, method=method, random_state=seed, **settings)
-
-
-def require_affordable(method: str, labels: int) -> None:
-    """Refuse too many labels before any base predictor is fitted."""
-    if method == "joint":
-        require_few_labels("gcrfbc-joint", labels)
-    elif method != "nb":
-        require_dense_room(labels)

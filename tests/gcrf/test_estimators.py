@@ -1,3 +1,5 @@
+import doctest
+import inspect
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +29,16 @@ TARGETS = TargetSample(rows=150, outputs=3, features=4, signal=8).generate("targ
 X, Y = LABELS.features, LABELS.targets.astype(int)
 
 
+def as_for_random_forests(estimator):
+    reason = "The rows that are held out depend on the order and the number of the rows."
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+
+
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # scikit-learn's own look at a NaN y
-@parametrize_with_checks([GCRFClassifier(["logreg-l2"], cv=2), GCRFRegressor([("ridge", Ridge())], cv=2)])
+@parametrize_with_checks(
+    [GCRFClassifier(["logreg-l2"], cv=2), GCRFRegressor([("ridge", Ridge())], cv=2)],
+    expected_failed_checks=as_for_random_forests,
+)
 def test_the_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -99,7 +109,7 @@ def test_a_frame_of_structure_goes_by_its_names(rows, columns, order):
     shuffled = graph.loc[list(order), list(columns)].set_axis(list(rows))
     model = GCRFRegressor(["ridge"], graphs=[], structure=shuffled)
     model.fit(X, pd.DataFrame(TARGETS.targets, columns=list("abc")))
-    np.testing.assert_allclose(model.stack_.graphs[0], graph / 2)
+    np.testing.assert_allclose(model._stack.graphs[0], graph / 2)
 
 
 def test_a_frame_of_structure_with_one_wrong_name_does_not_go_by_position():
@@ -177,6 +187,14 @@ def test_one_target_gives_one_mean_and_deviation_for_each_row():
         ({"estimators": [LogisticRegression]}, Y, "instance"),
         ({"estimators": [Ridge()]}, Y, "predict_proba or decision_function"),
         ({"estimators": ["logreg-l2"], "method": "bb"}, Y, "Unknown method"),
+        ({"clusters": 9}, Y, "clusters=9 is an option of method='fast', and this is method='nb'"),
+        ({"method": "b", "factors": 4}, Y, "factors=4 is an option of method='joint'"),
+        ({"method": "joint", "scale": 1}, Y, "scale=1 is an option of method='nb' or 'b'"),
+        ({"method": "fast", "clusters": 0}, Y, "GCRFClassifier: .*clusters"),
+        ({"method": "fast", "clusterer": "dbscan"}, Y, "GCRFClassifier: .*clusterer"),
+        ({"scale": -1}, Y, "GCRFClassifier: .*scale"),
+        ({"calibrate": "often"}, Y, "true, false or label"),
+        ({"random_state": -1}, Y, "random_state must"),
         ({"cv": 1}, Y, "cv must"),
         ({"gap": -1}, Y, "gap must"),
         ({"estimators": ["logreg-l2"], "gap": 500}, Y, "gap=500 leaves no"),
@@ -195,3 +213,25 @@ def test_the_example_in_the_guide_runs():
     names = {}
     exec(guide.partition("```python")[2].partition("```")[0], names)
     assert names["std"].mean() == pytest.approx(5, rel=0.2)
+
+
+def test_nb_takes_a_scale_as_gcrfbc_does():
+    model = GCRFClassifier(["logreg-l2", "logreg-l1"], scale=np.float32(3)).fit(X, Y)
+    assert sum(model.alpha_.values()) == pytest.approx(3)
+
+
+def test_the_examples_in_the_help_run():
+    results = doctest.testmod(inspect.getmodule(GCRFClassifier))
+    assert results.attempted > 0
+    assert results.failed == 0
+
+
+@pytest.mark.parametrize("model", [GCRFClassifier(["logreg-l2"]), GCRFRegressor(["ridge"])], ids=repr)
+def test_the_help_describes_every_argument_and_attribute(model):
+    fitted = clone(model).fit(pd.DataFrame(X, columns=list("abcd")), Y)
+    for name in vars(fitted):
+        assert name.startswith("_") or f"{name}:" in type(model).__doc__
+    for name, method in inspect.getmembers(type(model), inspect.isfunction):
+        if method.__module__.startswith("crfbench") and not name.startswith("_"):
+            for argument in inspect.signature(method).parameters.keys() - {"self"}:
+                assert f"{argument}:" in method.__doc__

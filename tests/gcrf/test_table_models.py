@@ -182,7 +182,7 @@ def test_smoothing_runs_from_the_control_to_the_field():
 
 def test_the_table_is_told_when_b_has_become_nb():
     table = load(DataSpec(source="gcrfbc-sample:rows=200,outputs=4,features=4,alpha=100,beta=0"))
-    assert any("b has become nb" in note for note in fitted(table, "gcrfbc-b")[1].notes)
+    assert any("predicts the same as gcrfbc-nb" in note for note in fitted(table, "gcrfbc-b")[1].notes)
     (note,) = fitted(table, "gcrfbc-pairwise")[1].notes
     assert "no room for a latent variance" in note
     held = fitted(table, "gcrfbc-fast", scale=0.5, clusters=10_000)[1]
