@@ -245,7 +245,7 @@ MULTILABEL = TaskEntry(
     learned_legend={
         "alpha": "alpha is a base predictor's weight and beta a graph's, both divided by scale, the sum of the alphas.",
         "beta": "Graphs have a mean degree of 1, so with every beta near 0 the structure does nothing.",
-        "smoothing": "smoothing is the share of their pull that the prediction takes.",
+        "smoothing": "smoothing is the share of their effect on the mean that the prediction takes.",
         "correlation": "correlation is that between two labels' errors.",
         "null": "Names that start with null are the classifier's.",
     },

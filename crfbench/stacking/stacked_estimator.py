@@ -102,7 +102,7 @@ class StackedEstimator(BaseEstimator):
         changed = {}
         for parameter in fields(self):
             value = getattr(self, parameter.name)
-            is_default = type(value) is type(parameter.default) and value == parameter.default
+            is_default = value is parameter.default or (np.isscalar(value) and value == parameter.default)
             if parameter.name not in _NOT_SETTINGS and not is_default:
                 changed[parameter.name] = value
         return changed
