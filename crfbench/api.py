@@ -27,8 +27,8 @@ from crfbench.engine.saved.trained import TrainedModel, train
 from crfbench.errors import FitError, UserError
 from crfbench.report.frame import results_frame
 from crfbench.schema import Schema
-from crfbench.spelling import names_in
 from crfbench.store.folder import RecordFolder
+from crfbench.support.spelling import names_in
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from crfbench.hashing import hash_in_pieces, hash_json
-from crfbench.limits import WIDE_OUTPUTS
 from crfbench.schema import Schema
 from crfbench.spec import Runtime, SplitName, TaskName
+from crfbench.support.hashing import hash_in_pieces, hash_json
+from crfbench.support.limits import WIDE_OUTPUTS
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 KeptScores: TypeAlias = dict[str, tuple[np.ndarray, float]]

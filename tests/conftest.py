@@ -33,16 +33,16 @@ def fixtures():
 @pytest.fixture
 def homeless(tmp_path, monkeypatch):
     """A user whose cache cannot be made. Gives the temporary folder."""
-    from crfbench import caches
+    from crfbench.support import files
 
     (tmp_path / "file").touch()
     (tmp_path / "tmp").mkdir()
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    monkeypatch.setattr(caches, "user_cache_path", lambda name: tmp_path / "file" / name)
+    monkeypatch.setattr(files, "user_cache_path", lambda name: tmp_path / "file" / name)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
-    caches.writable_cache.cache_clear()
+    files.writable_cache.cache_clear()
     yield tmp_path / "tmp"
-    caches.writable_cache.cache_clear()
+    files.writable_cache.cache_clear()
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from crfbench.hashing import hash_bytes, hash_code
 from crfbench.problem import hash_arrays
+from crfbench.support.hashing import hash_bytes, hash_code
 
 CODE = b"""
 class Empty:

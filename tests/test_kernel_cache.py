@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from numba.core.compiler import CompileResult
 
-from crfbench import caches
+from crfbench.support import files
 
 KERNELS = """
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 from toy.between import STEP
 
 @kernel
@@ -31,7 +31,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no shared tem
 @pytest.fixture
 def fresh(homeless, tmp_path, monkeypatch):
     """Import a package of kernels as a new process would."""
-    from crfbench import kernel_cache
+    from crfbench.support import kernel_cache
 
     (package := tmp_path / "toy").mkdir()
     (package / "__init__.py").touch()
@@ -128,7 +128,7 @@ print(stepped(1))
 
 @posix
 def test_the_temporary_cache_is_private(homeless):
-    assert stat.S_IMODE(caches.writable_cache().stat().st_mode) == 0o700
+    assert stat.S_IMODE(files.writable_cache().stat().st_mode) == 0o700
 
 
 @posix

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from crfbench import limits
 from crfbench.errors import UserError
+from crfbench.support import limits
 
 GB = 10**9
 

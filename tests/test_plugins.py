@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from torch_geometric.data import Data
 
 import crfbench
-from crfbench import plugins
 from crfbench.data.loading import load
 from crfbench.errors import FitError, UserError
+from crfbench.plugins import loading as plugins
 from crfbench.spec import DataSpec
 
 NET = """\

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from crfbench.problem import Matrix
-from crfbench.state import restore, saved, to_state
+from crfbench.support.state import restore, saved, to_state
 
 
 @dataclass

@@ -24,8 +24,8 @@ from crfbench.analysis.uncertainty import Coverage, coverage, mean_over_runs, ru
 from crfbench.errors import unknown
 from crfbench.registry import TASKS, merit
 from crfbench.spec import TaskName
-from crfbench.spelling import with_settings
 from crfbench.store.records import Record
+from crfbench.support.spelling import with_settings
 
 _SHORT_HASH = 6
 _SMALLEST_GAIN = 5e-5

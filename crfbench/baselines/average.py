@@ -7,7 +7,7 @@ import numpy as np
 from crfbench.baselines.columns import averages
 from crfbench.problem import Fit, Graph, Prediction, Table, Training
 from crfbench.settings import Settings
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 
 @dataclass(eq=False)

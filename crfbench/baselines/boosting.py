@@ -8,14 +8,14 @@ import sklearn
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from crfbench.baselines.plugin import ScaledEstimator, logits_of
 from crfbench.baselines.predictor import Predictor
 from crfbench.baselines.scaling import Scaler
 from crfbench.baselines.trees import TreeNodes, Trees
+from crfbench.baselines.wrappers import ScaledEstimator, logits_of
 from crfbench.errors import UserError
 from crfbench.problem import Matrix
 from crfbench.settings.tables import BoostingSettings
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 _CHECKED_ROWS = 32
 

@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from crfbench.baselines.columns import averages, take_weights, varying, weigh_rows
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 _SLOPE_PRECISION = 30.0
 _INTERCEPT_PRECISION = 3.0

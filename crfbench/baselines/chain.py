@@ -13,7 +13,7 @@ from crfbench.baselines.linear import Linear
 from crfbench.baselines.predictor import Predictor
 from crfbench.baselines.scaling import Scaler
 from crfbench.problem import Dependence, Matrix
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 _MAX_STEPS = 1000
 

@@ -13,9 +13,9 @@ from crfbench.baselines.columns import averages, take_weights
 from crfbench.baselines.memory import by_known_rows, rows_for_a_tree
 from crfbench.baselines.predictor import Standardised
 from crfbench.baselines.trees import TreeNodes, Trees
-from crfbench.limits import SKETCH, WIDE_OUTPUTS
 from crfbench.problem import Dependence, Matrix
-from crfbench.state import saved
+from crfbench.support.limits import SKETCH, WIDE_OUTPUTS
+from crfbench.support.state import saved
 
 _SMOOTHING = 0.02
 """The share of a label's frequency in its probability, which keeps the logit of a unanimous vote finite."""

@@ -14,7 +14,7 @@ from crfbench.baselines.folds import Fold, inner_folds
 from crfbench.baselines.landmarks import make_landmarks, manhattan
 from crfbench.baselines.predictor import Standardised, are_few, tied_rows
 from crfbench.problem import Dependence, Matrix
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 _ROWS_AT_ONCE = 2000
 _TUNING_ROWS = 2500

@@ -10,12 +10,12 @@ from crfbench.baselines.linear import Linear
 from crfbench.baselines.plain import Base, KeptBase, unconverged
 from crfbench.baselines.predictor import Predictor
 from crfbench.errors import UserError
-from crfbench.limits import require_few_labels
 from crfbench.metrics import revealed_halves
 from crfbench.problem import Dependence, Fit, Prediction, Table, Training
 from crfbench.settings import Settings
-from crfbench.state import saved
-from crfbench.stopwatch import timed
+from crfbench.support.limits import require_few_labels
+from crfbench.support.state import saved
+from crfbench.support.stopwatch import timed
 
 _FOLDS = 3
 _ENOUGH_CELLS = 200_000

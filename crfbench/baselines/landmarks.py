@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.metrics.pairwise import manhattan_distances
 
 from crfbench.baselines.scaling import FEWEST_ROWS
-from crfbench.jit import kernel
 from crfbench.problem import Dependence, Matrix
+from crfbench.support.jit import kernel
 
 _LEAST_POOL = 50
 _NEAR_COPY = 0.25

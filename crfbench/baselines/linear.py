@@ -14,7 +14,7 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 from crfbench.baselines.columns import averages, take_weights
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.problem import Dependence, Matrix
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 _PATHS = {"l2": np.geomspace(10, 1e-6, 15), "l1": np.geomspace(0.3, 1e-5, 14)}
 _PAST_THE_BEST = 1.005

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from crfbench.limits import SKETCH, WIDE_OUTPUTS, why_not_learned
 from crfbench.problem import Dataset, Table
 from crfbench.registry import TASKS
 from crfbench.settings import Settings, tables
+from crfbench.support.limits import SKETCH, WIDE_OUTPUTS, why_not_learned
 
 _BYTES_PER_VALUE = 8
 _DATA_COPIES = 5

@@ -14,7 +14,7 @@ from crfbench.baselines.columns import averages
 from crfbench.baselines.predictor import Loss, Standardised
 from crfbench.errors import FitError
 from crfbench.problem import Dependence, Matrix
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 _BATCH = 128
 _LEAST_BATCHES = 8

@@ -9,21 +9,29 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from crfbench import plugins
-
-# A saved model finds its predictor's class by `kind`, so all are loaded, and before any fit is timed.
-from crfbench.baselines import boosting, chain, forest, kernel, linear, perceptron  # noqa: F401
 from crfbench.baselines.folds import inner_folds
-from crfbench.baselines.plugin import ScaledEstimator
 from crfbench.baselines.predictor import Predictor
+from crfbench.baselines.wrappers import ScaledEstimator
 from crfbench.errors import UserError
-from crfbench.hashing import hash_json
-from crfbench.limits import require_few_labels
+from crfbench.plugins import loading as plugins
 from crfbench.problem import Fit, KeptScores, Matrix, Prediction, Result, Table, Training, hash_arrays
-from crfbench.registry import model_entry
+from crfbench.registry import TASKS, model_entry
 from crfbench.settings import Settings
-from crfbench.state import saved
-from crfbench.stopwatch import timed
+from crfbench.support.hashing import hash_json
+from crfbench.support.limits import require_few_labels
+from crfbench.support.state import saved
+from crfbench.support.stopwatch import timed
+
+
+def _import_predictors() -> None:
+    """A saved model finds its predictor's class by `kind`, so all are loaded, and before any fit is timed."""
+    for task in TASKS.values():
+        for entry in task.models:
+            if entry.predictor:
+                resolve_name(entry.predictor)
+
+
+_import_predictors()
 
 
 def make_predictor(name: str, settings: Settings, *, binary: bool, seed: int) -> Predictor:
@@ -36,7 +44,8 @@ def make_predictor(name: str, settings: Settings, *, binary: bool, seed: int) ->
         settings = entry.settings(**entry.defaults)
     own_settings = settings.model_dump(include=set(entry.settings.model_fields))
     if entry.predictor is None:
-        return ScaledEstimator(estimator=plugins.class_of(name)(**own_settings), binary=binary, seed=seed)
+        estimator = plugins.class_of(name)(**own_settings)
+        return ScaledEstimator(estimator=estimator, binary=binary, seed=seed)
     return resolve_name(entry.predictor)(**own_settings, binary=binary, seed=seed)
 
 

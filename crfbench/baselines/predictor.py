@@ -11,7 +11,7 @@ from crfbench.baselines.columns import averages, spreads, take_weights, varying,
 from crfbench.baselines.folds import Fold, inner_hold_out
 from crfbench.baselines.scaling import Scaler
 from crfbench.problem import INDEPENDENT, Dependence, Matrix
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from crfbench.problem import Matrix
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 _MOSTLY_ZERO = 0.75
 _FARTHEST = 1e12

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from crfbench.jit import kernel
 from crfbench.problem import Matrix
-from crfbench.state import saved
+from crfbench.support.jit import kernel
+from crfbench.support.state import saved
 
 _LEAVES_AT_ONCE = 2**21
 """Rows are predicted in blocks, so that no more pairs of a row and a tree are held than this."""

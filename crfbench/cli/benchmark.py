@@ -24,7 +24,7 @@ from crfbench.cli.options import (
 )
 from crfbench.cli.output import Output, describe
 from crfbench.errors import UserError
-from crfbench.spelling import names_in
+from crfbench.support.spelling import names_in
 
 if TYPE_CHECKING:
     from crfbench.engine.executors.runner import Runner

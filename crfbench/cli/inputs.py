@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from crfbench.cli.options import SavedModel, Selection, Sources, Stored, assignments
 from crfbench.errors import UserError
-from crfbench.spelling import names_in
+from crfbench.support.spelling import names_in
 
 if TYPE_CHECKING:
     from crfbench.spec import DataSpec, Experiment
@@ -94,7 +94,7 @@ def _of_suites(config: Path | None, chosen: str | None) -> Iterator[Path]:
 
 
 def _of_experiment(experiment: "Experiment") -> Iterator[Path]:
-    from crfbench.engine.references import references_in
+    from crfbench.plugins.references import references_in
 
     yield from _of_plugins(references_in(experiment))
     for choice in experiment.data:
@@ -102,7 +102,7 @@ def _of_experiment(experiment: "Experiment") -> Iterator[Path]:
 
 
 def _of_plugins(names: Iterable[str]) -> Iterator[Path]:
-    from crfbench import plugins
+    from crfbench.plugins import loading as plugins
 
     for reference in filter(plugins.is_reference, names):
         yield from plugins.source_files(reference)

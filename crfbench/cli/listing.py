@@ -36,7 +36,7 @@ def datasets(output: Output) -> None:
     from crfbench.data.named.catalog import CATALOG, Named
     from crfbench.data.named.download import data_home, missing_files
     from crfbench.report.listings import listing
-    from crfbench.spelling import setting
+    from crfbench.support.spelling import setting
 
     entries, notes = [], [f"Downloads are kept in {data_home()}; CRFBENCH_DATA names another folder."]
     for name, entry in CATALOG.items():

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from crfbench.cli.output import say, say_notes
 from crfbench.errors import UserError, unknown
-from crfbench.spelling import names_in
+from crfbench.support.spelling import names_in
 
 if TYPE_CHECKING:
     from crfbench.engine.executors.runner import Runner
@@ -23,7 +23,7 @@ DEFAULT_OUT = Path("results/runs")
 
 
 def _model_name(typed: str) -> str:
-    from crfbench.plugins import short_name
+    from crfbench.plugins.loading import short_name
 
     return short_name(typed)
 

@@ -13,8 +13,8 @@ from typer import Option
 
 from crfbench.cli import Exit
 from crfbench.errors import UserError
-from crfbench.files import require_writable_file, write_atomically
 from crfbench.report.document import Document, printable
+from crfbench.support.files import require_writable_file, write_atomically
 
 if TYPE_CHECKING:
     from crfbench.problem import Dataset, Split

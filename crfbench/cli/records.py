@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from crfbench.caches import writable_cache
 from crfbench.cli import Exit
 from crfbench.cli.groups import with_groups
 from crfbench.cli.options import Baseline, Metrics, Stored, assignments
 from crfbench.cli.output import Output, say
 from crfbench.errors import UserError, unknown
-from crfbench.files import require_writable_file, require_writable_folder, write_atomically
-from crfbench.spelling import names_in
+from crfbench.support.files import (
+    require_writable_file,
+    require_writable_folder,
+    writable_cache,
+    write_atomically,
+)
+from crfbench.support.spelling import names_in
 
 if TYPE_CHECKING:
     from crfbench.store.records import Record

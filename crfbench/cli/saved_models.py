@@ -19,8 +19,8 @@ from crfbench.cli.options import (
 )
 from crfbench.cli.output import Output, Results, describe, say, say_notes
 from crfbench.errors import UserError
-from crfbench.files import require_writable_file, require_writable_folder, write_atomically
-from crfbench.spelling import names_in
+from crfbench.support.files import require_writable_file, require_writable_folder, write_atomically
+from crfbench.support.spelling import names_in
 
 
 @with_groups

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from crfbench.errors import UserError
-from crfbench.limits import MAX_EDGES, MAX_NODES, require_within
 from crfbench.problem import UNLABELLED, Graph, Matrix, Partition, dense
 from crfbench.schema import Schema
+from crfbench.support.limits import MAX_EDGES, MAX_NODES, require_within
 
 _SPARSE_BELOW = 0.5
 _VALIDATE_ONE_IN = 5

@@ -3,8 +3,8 @@
 import numpy as np
 
 from crfbench.data.columns.features import impute_zeros
-from crfbench.limits import require_memory
 from crfbench.problem import Matrix, dense
+from crfbench.support.limits import require_memory
 
 _DISTANCES_AT_ONCE = 2**22
 _FEW_DIMENSIONS = 8  # Beyond about this many, a tree is slower than comparing every pair.

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from crfbench.errors import UserError, unknown
-from crfbench.limits import require_memory
 from crfbench.problem import Matrix, dense
+from crfbench.support.limits import require_memory
 
 ColumnKind = Literal["numeric", "nominal", "string", "date"]
 

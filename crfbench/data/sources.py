@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal
 from crfbench.data.named.catalog import CATALOG, existing_file
 from crfbench.data.relation import Relation
 from crfbench.errors import UserError
-from crfbench.limits import MAX_COLUMNS, require_within
 from crfbench.schema import Schema
 from crfbench.spec import FILE_KEYS, DataSpec
+from crfbench.support.limits import MAX_COLUMNS, require_within
 
 if TYPE_CHECKING:
     from crfbench.data.formats.sheet import ReadOptions, Sheet

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from crfbench import plugins
 from crfbench.engine.jobs import Job
-from crfbench.engine.references import plugin_names
 from crfbench.errors import FitError, UserError
 from crfbench.metrics import Scores
 from crfbench.metrics.blocks import Blocks, blocks_of
+from crfbench.plugins import loading as plugins
+from crfbench.plugins.references import plugin_names
 from crfbench.problem import Dataset, Dependence, Graph, KeptScores, Model, Prediction, Table, Training
 from crfbench.registry import model_entry
 from crfbench.spec import Runtime
-from crfbench.stopwatch import timed
 from crfbench.store.records import Jackknife, Record, Run
+from crfbench.support.stopwatch import timed
 from crfbench.tasks import task_of
 
 _CURVE_POINTS = 50

@@ -6,16 +6,16 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from crfbench.engine.provenance import code_hash, hardware, library_versions
-from crfbench.engine.references import plugin_names
 from crfbench.errors import UserError
-from crfbench.hashing import hash_json
-from crfbench.limits import MAX_RUNS, require_memory
-from crfbench.plugins import Plugin, plugin_of
+from crfbench.plugins.loading import Plugin, plugin_of
+from crfbench.plugins.references import plugin_names
 from crfbench.problem import Dataset, Split
 from crfbench.registry import TASKS, model_entry
 from crfbench.spec import ModelSpec, Runtime
 from crfbench.store.records import FORMAT, Record, Run, Tuning
 from crfbench.store.scores import ScoreCache
+from crfbench.support.hashing import hash_json
+from crfbench.support.limits import MAX_RUNS, require_memory
 from crfbench.tasks import task_of
 
 if TYPE_CHECKING:

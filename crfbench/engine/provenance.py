@@ -9,12 +9,11 @@ from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
 
-from crfbench.caches import writable_cache
 from crfbench.errors import UserError
-from crfbench.files import write_atomically
-from crfbench.hashing import hash_bytes, hash_code, hash_json
 from crfbench.registry import TASKS
 from crfbench.spec import TaskName
+from crfbench.support.files import writable_cache, write_atomically
+from crfbench.support.hashing import hash_bytes, hash_code, hash_json
 
 _PACKAGE = Path(__file__).parent.parent
 _DECIDES_NO_RESULT = (
@@ -27,8 +26,8 @@ _DECIDES_NO_RESULT = (
     "engine.planning.suites",
     "engine.planning.yaml_tree",
     "report",
-    "spelling",
     "store.folder",
+    "support.spelling",
 )
 """The modules and packages that only take orders, hand out jobs, or file and show results."""
 

@@ -22,7 +22,7 @@ from scipy import sparse
 
 from crfbench.gcrf.field import Batch, Field, Score
 from crfbench.gcrf.linalg import Inverses, invert
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 FIT_TOLERANCE = 1e-5
 """The root-mean-square residual that a fit leaves in the equation for m. The bound errs by its square."""

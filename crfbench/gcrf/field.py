@@ -19,7 +19,7 @@ import numpy as np
 from crfbench.gcrf.arrays import chunks, distinct_rows
 from crfbench.gcrf.inputs import FieldData
 from crfbench.gcrf.linalg import invert
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 BATCH_CELLS = 2**15
 """The instances of one graph are cut into batches of about this many cells, so that the work stays in cache."""

@@ -6,7 +6,7 @@ from scipy.special import expit, log_expit, ndtr, roots_hermitenorm
 from crfbench.gcrf.field import Field, Score, Weights, split
 from crfbench.gcrf.inputs import FieldData
 from crfbench.gcrf.linalg import invert
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 WIDE_VARIANCE = 4.0
 """Above this, the sigmoid is too sharp beside the Gaussian for Gauss-Hermite quadrature."""

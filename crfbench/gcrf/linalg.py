@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from crfbench.errors import FitError
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 LANES = 32
 """How many matrices the kernel inverts side by side, one in each SIMD lane."""

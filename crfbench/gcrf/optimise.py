@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crfbench.errors import FitError
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 LossFunction = Callable[[np.ndarray], tuple[float, np.ndarray]]
 

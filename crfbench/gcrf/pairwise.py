@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from crfbench.gcrf.field import Batch, Field, Score
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 PARTNERS = 3
 """Each output is paired with this many of its most similar neighbours, and with those that choose it."""

@@ -10,7 +10,7 @@ from scipy import sparse
 from crfbench.errors import UserError
 from crfbench.gcrf.arrays import as_floats, chunks, reject
 from crfbench.gcrf.sparse.graphs import SparseGraphs
-from crfbench.limits import MAX_DENSE_OUTPUTS, require_memory, require_within
+from crfbench.support.limits import MAX_DENSE_OUTPUTS, require_memory, require_within
 
 Graphs: TypeAlias = ArrayLike | Sequence[ArrayLike | sparse.sparray | sparse.spmatrix] | None
 """(L, N, N), (M, L, N, N), a list of L SciPy sparse matrices, or None for no structure."""

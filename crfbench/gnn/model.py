@@ -22,7 +22,7 @@ from crfbench.gnn.training import Adam, History, Loss, train
 from crfbench.problem import Fit, Graph, Matrix, Prediction, Training
 from crfbench.settings.networks import LayeredSettings, NetworkSettings
 from crfbench.spec import Runtime
-from crfbench.stopwatch import timed
+from crfbench.support.stopwatch import timed
 
 _MIN_VALIDATION_SAMPLE = 1024
 

@@ -1,10 +1,10 @@
 """Every task and model by name. Listing them imports no numerical library."""
 
 import math
+from pkgutil import resolve_name
 
-from crfbench import plugins
 from crfbench.errors import UserError
-from crfbench.registry.adoption import adopt
+from crfbench.plugins import loading as plugins
 from crfbench.registry.entry import ModelEntry, TaskEntry
 from crfbench.registry.node import NODE
 from crfbench.registry.tables import HYBRID, MULTILABEL, REGRESSION
@@ -61,12 +61,15 @@ def model_entry(task: TaskName, name: str) -> ModelEntry:
     if entry := TASKS[task].find(name):
         return entry
     if plugins.is_loaded(name):
-        return adopt(name, plugins.class_of(name), task)
-    if homes := [other for other in TASKS if TASKS[other].find(name)]:
+        return resolve_name("crfbench.plugins.entries:entry_of")(name, task)
+    its_tasks = [other for other in TASKS if TASKS[other].find(name)]
+    if its_tasks:
         advice = (
-            "Give --edges or --knn to make a graph." if homes == ["node"] else "See `crfbench list models`."
+            "Give --edges or --knn to make a graph."
+            if its_tasks == ["node"]
+            else "See `crfbench list models`."
         )
         raise UserError(
-            f"{name} is a model for the {' or '.join(homes)} task, and this is {task}. {advice}", name
+            f"{name} is a model for the {' or '.join(its_tasks)} task, and this is {task}. {advice}", name
         )
     return TASKS[task].model(name)

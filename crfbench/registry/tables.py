@@ -251,8 +251,8 @@ MULTILABEL = TaskEntry(
     },
     unused_modules=(
         "gnn",
+        "plugins.networks",
         "registry.node",
-        "registry.peers",
         "settings.networks",
         "settings.peers",
         "tasks.node",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from tabulate import tabulate
 
 from crfbench.report.document import Document, TextTable, join_parts, printable
-from crfbench.spelling import setting
+from crfbench.support.spelling import setting
 
 _GAP = 2
 _LATEX_ESCAPES = {

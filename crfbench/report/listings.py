@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from crfbench import plugins
 from crfbench.errors import UserError, unknown
+from crfbench.plugins import loading as plugins
 from crfbench.registry import TASKS, ModelEntry, model_entry
 from crfbench.report.document import ABSENT, Document, TextTable
 from crfbench.spec import TaskName
-from crfbench.spelling import setting, settings
+from crfbench.support.spelling import setting, settings
 
 
 def listing(title: str, entries: Sequence[Mapping[str, object]], notes: Sequence[str] = ()) -> Document:

@@ -8,7 +8,7 @@ from crfbench.analysis.published import Published
 from crfbench.analysis.rows import Row, group_by, shared_notes
 from crfbench.analysis.uncertainty import Coverage
 from crfbench.registry import TASKS
-from crfbench.spelling import settings
+from crfbench.support.spelling import settings
 
 _WITH_TEST_ROWS = (Coverage.ROWS_AND_SPLITS, Coverage.ROWS_AND_SEEDS, Coverage.ROWS)
 """The coverages that allow for the test rows, the fullest first."""

@@ -14,7 +14,7 @@ from crfbench.report.document import TextTable, printable
 from crfbench.report.notes import data_notes
 from crfbench.report.plots import Plot, comparison_plots, published_plots
 from crfbench.report.results import learned_tables, results_document, score_table
-from crfbench.spelling import settings
+from crfbench.support.spelling import settings
 
 _LEADING_NUMBER = re.compile(r"[\[<]?([-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)(?:,? |$)")
 

@@ -9,7 +9,7 @@ from crfbench.registry import TASKS
 from crfbench.report.data_rows import line_data
 from crfbench.report.document import ABSENT, Cells, Document, TextTable, join_parts, score, significant
 from crfbench.report.notes import comparison_notes, wide_notes
-from crfbench.spelling import setting, settings, with_settings
+from crfbench.support.spelling import setting, settings, with_settings
 
 MOST_SETTING_COLUMNS = 4
 

@@ -9,7 +9,7 @@ from crfbench.analysis.speed import Ratio, Timing, growth_exponent, reference_fo
 from crfbench.report.data_rows import row_data
 from crfbench.report.document import Cells, Document, TextTable, significant
 from crfbench.report.results import key_cells
-from crfbench.spelling import with_settings
+from crfbench.support.spelling import with_settings
 
 Growth = dict[str, float | None]
 """How one model's cost grows over data sets of several sizes."""

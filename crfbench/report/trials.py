@@ -9,8 +9,8 @@ from crfbench.report.data_rows import row_data
 from crfbench.report.document import Cells, Document, TextTable, score, significant
 from crfbench.report.notes import data_notes
 from crfbench.report.results import MOST_SETTING_COLUMNS, key_cells
-from crfbench.spelling import settings
 from crfbench.store.records import Record
+from crfbench.support.spelling import settings
 
 
 def trials_document(trials: Sequence[Record], metrics: Sequence[str]) -> Document:

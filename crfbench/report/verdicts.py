@@ -7,7 +7,7 @@ from crfbench.analysis.comparison import settings_to_show
 from crfbench.analysis.gate import DEFAULT_TOLERANCE, Finding
 from crfbench.analysis.rows import SettingValues
 from crfbench.report.document import Cells, Document, TextTable, score
-from crfbench.spelling import setting, with_settings
+from crfbench.support.spelling import setting, with_settings
 
 
 def verdicts_document(findings: Sequence[Finding]) -> Document:

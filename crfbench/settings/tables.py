@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator
 
-from crfbench import plugins
+from crfbench.plugins import loading as plugins
 from crfbench.settings import Choice, Range, Settings
 
 LabelGraph = Literal["chi2", "information", "agreement", "predictions"]
@@ -61,6 +61,8 @@ class L1Settings(Settings):
 
 
 class PerceptronSettings(Settings):
+    warm_up = {"epochs": 3}
+
     hidden: Annotated[int, Choice((64, 128, 256, 512))] = Field(
         256, ge=1, le=8192, description="Width of the network's hidden layer"
     )

@@ -15,7 +15,6 @@ import sklearn.mixture  # noqa: F401
 
 from crfbench.baselines.calibration import Calibration
 from crfbench.baselines.plain import Base, KeptBase, shared_work, unconverged, with_cost
-from crfbench.limits import why_not_learned
 from crfbench.problem import Fit, Matrix, Model, Prediction, Result, Table, Training
 from crfbench.registry import TASKS, model_entry
 from crfbench.settings.tables import (
@@ -28,8 +27,9 @@ from crfbench.settings.tables import (
 from crfbench.spec import TaskName
 from crfbench.stacking.graphs import checked_structure, learn_graphs
 from crfbench.stacking.stacks import HeldOut, LabelStack, Stack
-from crfbench.state import saved
-from crfbench.stopwatch import timed
+from crfbench.support.limits import why_not_learned
+from crfbench.support.state import saved
+from crfbench.support.stopwatch import timed
 
 
 class Sharing(Protocol):

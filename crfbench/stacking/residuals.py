@@ -11,7 +11,7 @@ from crfbench.baselines.columns import spreads, varying
 from crfbench.gcrf.regression import GCRF
 from crfbench.problem import Matrix, Prediction
 from crfbench.stacking.graphs import learn_graph, normalised
-from crfbench.state import saved
+from crfbench.support.state import saved
 
 
 @dataclass(eq=False)

@@ -14,8 +14,8 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crfbench.baselines.plain import make_predictor
-from crfbench.baselines.plugin import PerOutput, weight_keyword
 from crfbench.baselines.predictor import Features, Predictor
+from crfbench.baselines.wrappers import PerOutput, weight_keyword
 from crfbench.errors import UserError
 from crfbench.gcrf.arrays import as_floats, as_targets
 from crfbench.registry import ModelEntry

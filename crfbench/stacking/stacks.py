@@ -14,12 +14,12 @@ from crfbench.gcrf.classification import BOUND_METHODS, GCRFBC
 from crfbench.gcrf.joint.copula import LabelCopula
 from crfbench.gcrf.regression import GCRF
 from crfbench.gcrf.similarities import require_dense_room
-from crfbench.limits import require_few_labels
 from crfbench.problem import Matrix, Prediction
 from crfbench.settings import tables
 from crfbench.stacking.graphs import normalised
 from crfbench.stacking.residuals import HeldOutRange, ResidualField
-from crfbench.state import saved
+from crfbench.support.limits import require_few_labels
+from crfbench.support.state import saved
 
 _SHOWN_DECIMALS = 6
 _OUTLYING = 3.0

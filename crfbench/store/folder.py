@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from crfbench.errors import UserError
-from crfbench.files import write_atomically
 from crfbench.spec import explain
 from crfbench.store.records import FORMAT, Record, Run, on_newer_format
+from crfbench.support.files import write_atomically
 
 _SUFFIXES = (".json", ".jsonl")
 _LONGEST_NAME = 40

@@ -17,7 +17,7 @@ from scipy import sparse
 from crfbench.baselines.boosting import trees_from_records
 from crfbench.baselines.chain import weights_by_label
 from crfbench.baselines.trees import TreeNodes, Trees
-from crfbench.state import State, to_state
+from crfbench.support.state import State, to_state
 
 
 def migrate(content: bytes) -> State:

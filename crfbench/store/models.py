@@ -14,12 +14,12 @@ from pydantic import ValidationError
 from safetensors import numpy as safetensors
 
 from crfbench.errors import UserError
-from crfbench.files import write_atomically
-from crfbench.limits import require_memory
 from crfbench.schema import Schema
 from crfbench.spec import DataSpec, Spec, explain
-from crfbench.state import State
 from crfbench.store.records import Record, on_newer_format
+from crfbench.support.files import write_atomically
+from crfbench.support.limits import require_memory
+from crfbench.support.state import State
 
 FORMAT: Final = 2
 

@@ -15,9 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from crfbench.hashing import hash_json
 from crfbench.registry import JACKKNIFE_BLOCKS, TASKS, bounds
 from crfbench.spec import EngineName, Spec, SplitName, TaskName
+from crfbench.support.hashing import hash_json
 
 FORMAT = 1
 

@@ -11,9 +11,9 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from crfbench.errors import UserError
-from crfbench.files import write_atomically
-from crfbench.hashing import hash_bytes
 from crfbench.problem import KeptScores
+from crfbench.support.files import write_atomically
+from crfbench.support.hashing import hash_bytes
 
 MAX_BYTES = 1_000_000_000
 

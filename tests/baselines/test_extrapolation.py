@@ -7,8 +7,8 @@ from sklearn.linear_model import LinearRegression
 
 from crfbench import GCRFClassifier, GCRFRegressor
 from crfbench.baselines.linear import Linear
-from crfbench.baselines.plugin import ScaledEstimator
 from crfbench.baselines.scaling import Scaler
+from crfbench.baselines.wrappers import ScaledEstimator
 from crfbench.problem import Dependence
 
 GENERATOR = np.random.default_rng(0)

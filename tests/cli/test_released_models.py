@@ -1,4 +1,4 @@
-"""Models that 0.3.0 saved, one of each built-in kind. The files are never made again.
+"""Models that 0.3.0 saved, one of each built-in kind, and some of format 2. The files are never made again.
 
 Their table has what later versions read differently: a date, postcodes with leading zeros, the region NA, blank
 colours, a repeating id and a label in words. The new rows lie far outside the training range.
@@ -12,7 +12,10 @@ import pandas as pd
 import pytest
 
 SAVED = Path(__file__).parent.parent / "saved" / "0.3.0"
-PREDICTIONS = json.loads((SAVED / "predictions.json").read_text())
+PREDICTIONS = {
+    folder: json.loads((SAVED.parent / folder / "predictions.json").read_text())
+    for folder in ("0.3.0", "format-2")
+}
 SPECIAL_CASES = json.loads((SAVED / "special-cases.json").read_text())
 TIED_TO_THEIR_GRAPH = {"node.lp", "node.deepwalk", "node.ica", "node.planetoid"}
 
@@ -25,11 +28,13 @@ def data_for(model):
     return [SAVED / "new-rows.csv"]
 
 
-@pytest.mark.parametrize("model", PREDICTIONS)
-def test_a_released_model_predicts_as_it_did(cli, model):
-    printed = cli("predict", SAVED / f"{model}.model", *data_for(model)).stdout
+@pytest.mark.parametrize(
+    ("folder", "model"), [(folder, model) for folder in PREDICTIONS for model in PREDICTIONS[folder]]
+)
+def test_a_released_model_predicts_as_it_did(cli, folder, model):
+    printed = cli("predict", SAVED.parent / folder / f"{model}.model", *data_for(model)).stdout
     now = pd.read_csv(io.StringIO(printed))
-    then = pd.read_csv(io.StringIO("\n".join(PREDICTIONS[model])))
+    then = pd.read_csv(io.StringIO("\n".join(PREDICTIONS[folder][model])))
     pd.testing.assert_frame_equal(now, then, rtol=1e-4, atol=1e-6)
 
 

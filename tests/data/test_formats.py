@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crfbench import limits
 from crfbench.data.loading import load
 from crfbench.errors import UserError
 from crfbench.problem import dense
 from crfbench.spec import DataSpec
+from crfbench.support import limits
 
 WORDS = ["größe", "a,b", "a;b", 'say "hi"', "two\nlines", "=1+1", "[/red]", "#1", "it's", "a b", "50%"]
 

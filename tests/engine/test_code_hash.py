@@ -48,9 +48,9 @@ def append(file, text):
     [
         ("engine/execute.py", EVERY_TASK),
         ("new/module.py", EVERY_TASK),
-        ("gnn/layers.py registry/node.py settings/networks.py tasks/node.py", {"node"}),
+        ("gnn/layers.py plugins/networks.py registry/node.py settings/networks.py tasks/node.py", {"node"}),
         ("gcrf/bound.py baselines/forest.py registry/tables.py settings/tables.py tasks/tables.py", TABLES),
-        ("report/formats.py cli/run.py analysis/gate.py spelling.py .#metrics.py", set()),
+        ("report/formats.py cli/benchmark.py analysis/gate.py support/spelling.py .#metrics.py", set()),
     ],
 )
 def test_an_edit_changes_the_hash_of_the_tasks_that_it_can_affect(package, hashes, files, tasks):
@@ -65,9 +65,10 @@ def test_the_hash_covers_all_that_a_task_and_its_models_import(task):
     """The registry imports every task's entries, of which a task uses only its own."""
     graph = grimp.build_graph("crfbench", exclude_type_checking_imports=True, cache_dir=None)
     entry = TASKS[task]
-    models = [model.implementation.partition(":")[0] for model in entry.models]
+    named = [name for model in entry.models for name in (model.implementation, model.predictor) if name]
+    models = [name.partition(":")[0] for name in named]
     settings = [base.__module__ for model in entry.models for base in model.settings.__mro__]
-    needed = ["crfbench.engine.execute", "crfbench.baselines.plugin", entry.implementation, *models]
+    needed = ["crfbench.engine.execute", "crfbench.plugins.estimators", entry.implementation, *models]
     needed += graph.modules.intersection(settings)
     for module in needed:
         if module != "crfbench.registry":

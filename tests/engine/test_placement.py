@@ -36,7 +36,7 @@ def cards(monkeypatch):
 def started(monkeypatch):
     """Runs jobs on mock workers, and gives the card of each one that started. A job of `fatal_seed` kills its own."""
     monkeypatch.setattr(processes, "memory_available", lambda: 10**12)
-    monkeypatch.setattr("crfbench.limits.memory_available", lambda: 10**12)
+    monkeypatch.setattr("crfbench.support.limits.memory_available", lambda: 10**12)
 
     def run(jobs, requested=None, fatal_seed=None):
         cards = []

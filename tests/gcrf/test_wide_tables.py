@@ -16,7 +16,7 @@ from crfbench.errors import UserError
 from crfbench.problem import Training
 from crfbench.registry import TASKS
 from crfbench.spec import DataSpec, Runtime
-from crfbench.state import restore, to_state
+from crfbench.support.state import restore, to_state
 
 TRAIN, TEST = np.arange(30), np.arange(30, 34)
 

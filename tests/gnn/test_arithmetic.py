@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from crfbench.gnn.ops.simd import exp, load, store, tile_for
-from crfbench.jit import _OPTIONS
+from crfbench.support.jit import _OPTIONS
 
 
 @numba.njit(**_OPTIONS)  # as a kernel, but not kept: the cache would not see an edit in another package

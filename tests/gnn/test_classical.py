@@ -21,7 +21,7 @@ from crfbench.gnn.ops.simd import tile_for
 from crfbench.gnn.pyg import StockNetwork
 from crfbench.problem import Training
 from crfbench.registry import TASKS
-from crfbench.registry.peers import peers_of
+from crfbench.registry.node import peers_of
 from crfbench.settings.peers import WalkSettings
 from crfbench.spec import Runtime
 

@@ -26,9 +26,9 @@ from crfbench.data.relation import (
     parse_number,
 )
 from crfbench.errors import UserError
-from crfbench.limits import require_memory
 from crfbench.problem import Matrix, dense
 from crfbench.schema import Input
+from crfbench.support.limits import require_memory
 
 _SPARSE_BELOW = 0.1
 """Features are stored by their share of non-zeros, so that every format of one file gives the same table."""

@@ -23,9 +23,9 @@ from crfbench.data.neighbours import nearest_neighbour_edges, scale_for_distance
 from crfbench.data.relation import Relation, are_booleans, listing, numeric_value
 from crfbench.data.sources import DataSources
 from crfbench.errors import UserError
-from crfbench.limits import MAX_CLASSES, MAX_KNN_ROWS, require_within
 from crfbench.problem import UNLABELLED, Graph, Matrix
 from crfbench.schema import Schema
+from crfbench.support.limits import MAX_CLASSES, MAX_KNN_ROWS, require_within
 
 
 def build_graph(sources: DataSources, relation: Relation) -> Graph:

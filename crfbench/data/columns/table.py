@@ -30,9 +30,9 @@ from crfbench.data.columns.times import (
 from crfbench.data.relation import Relation, listing
 from crfbench.data.sources import DataSources
 from crfbench.errors import UserError
-from crfbench.limits import MAX_OUTPUTS, require_within
 from crfbench.problem import NO_GROUP, Groups, Partition, Table
 from crfbench.schema import Schema
+from crfbench.support.limits import MAX_OUTPUTS, require_within
 
 _WHY_THIS_TASK = {"multilabel": "every target is 0 or 1", "regression": "not every target is 0 or 1"}
 

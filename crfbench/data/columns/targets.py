@@ -17,10 +17,10 @@ from crfbench.data.relation import (
     parse_number,
 )
 from crfbench.errors import UserError
-from crfbench.limits import require_memory
 from crfbench.problem import Graph, Table
 from crfbench.schema import Schema
 from crfbench.spec import TaskName
+from crfbench.support.limits import require_memory
 
 _VALID_TARGET = "a number, true or false, or yes or no."
 _HOW_TO_CLASSIFY = "To predict classes, give --edges FILE, or --knn 10 to join similar rows."

@@ -23,7 +23,7 @@ from crfbench.data.relation import (
     parse_number,
 )
 from crfbench.errors import UserError
-from crfbench.limits import MAX_CLASSES, MAX_LEVELS, MAX_ROWS, require_memory, require_within
+from crfbench.support.limits import MAX_CLASSES, MAX_LEVELS, MAX_ROWS, require_memory, require_within
 
 _FEW_LEVELS = 20
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}

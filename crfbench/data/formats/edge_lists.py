@@ -12,7 +12,7 @@ from crfbench.data.formats.cell_types import infer_types
 from crfbench.data.formats.sheet import Sheet, as_text, column_names, saved_index
 from crfbench.data.relation import listing, parse_number
 from crfbench.errors import UserError
-from crfbench.limits import MAX_EDGES, require_within
+from crfbench.support.limits import MAX_EDGES, require_within
 
 _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
 _WEIGHT_NAMES = ("weight", "weights", "w", "similarity", "strength")

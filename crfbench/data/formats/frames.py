@@ -8,7 +8,7 @@ import pyarrow as pa
 from crfbench.data.formats.opening import reading
 from crfbench.data.formats.sheet import Sheet, as_column, column_names, saved_index
 from crfbench.errors import UserError
-from crfbench.limits import require_memory, require_room
+from crfbench.support.limits import require_memory, require_room
 
 
 def from_frame(frame: object, source: str) -> Sheet:

@@ -10,8 +10,8 @@ from scipy import sparse
 from crfbench.data.formats.opening import reading
 from crfbench.data.graphs import make_graph
 from crfbench.errors import UserError
-from crfbench.limits import require_room
 from crfbench.problem import UNLABELLED, Graph
+from crfbench.support.limits import require_room
 
 _MASKS = ("train_masks", "val_masks", "test_masks")
 _LAYOUTS = (

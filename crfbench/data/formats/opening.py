@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from crfbench.errors import UserError
-from crfbench.limits import require_room
+from crfbench.support.limits import require_room
 
 _MEMORY_PER_BYTE = 4
 _CHUNK_BYTES = 2**24

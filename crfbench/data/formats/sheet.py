@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from crfbench.data.relation import normalize_text, row_number
 from crfbench.errors import UserError
-from crfbench.limits import MAX_COLUMNS, require_within
+from crfbench.support.limits import MAX_COLUMNS, require_within
 
 _UNNAMED = "Unnamed: "
 """With its position, the name of a column that has none. It is the one that pandas gives."""

@@ -17,7 +17,7 @@ from crfbench.data.formats.opening import reading
 from crfbench.data.formats.sheet import ReadOptions, Sheet, as_column, drop_blanks, saved_index
 from crfbench.data.relation import find_name, listing, matching_names
 from crfbench.errors import UserError, unknown
-from crfbench.limits import require_memory, require_room
+from crfbench.support.limits import require_memory, require_room
 
 _Rows = dict[int, list[object]]
 """The rows that are not empty, all of one length, by the number that Excel shows."""

@@ -10,9 +10,8 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from crfbench.caches import user_cache, writable_cache
 from crfbench.errors import UserError
-from crfbench.files import require_writable_folder, write_atomically
+from crfbench.support.files import require_writable_folder, user_cache, writable_cache, write_atomically
 
 _TIMEOUT_SECONDS = 30
 

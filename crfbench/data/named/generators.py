@@ -12,10 +12,10 @@ from scipy import sparse
 
 from crfbench.data.graphs import make_graph
 from crfbench.data.neighbours import on_exact_grid
-from crfbench.limits import MAX_NODES, MAX_OUTPUTS, require_memory
 from crfbench.problem import Graph, Table, as_structure
 from crfbench.schema import Input, Schema
 from crfbench.spec import Spec, TaskName
+from crfbench.support.limits import MAX_NODES, MAX_OUTPUTS, require_memory
 
 _HYBRID_OFFSET = 10.0  # Lifts a hybrid sample's values clear of 0, which means null.
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from crfbench.engine.executors import Crash
 from crfbench.engine.jobs import LIBRARIES_BYTES, Job
-from crfbench.limits import memory_available, require_memory
 from crfbench.store.records import Record
+from crfbench.support.limits import memory_available, require_memory
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # glibc would hand each epoch's arrays back to the system, and fault them in again for the next.

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from crfbench.engine.executors import Crash, Executor
 from crfbench.engine.jobs import Job
-from crfbench.files import require_writable_folder
 from crfbench.store.folder import DamagedRecord, RecordFolder
 from crfbench.store.records import Record, Run
 from crfbench.store.scores import ScoreCache
+from crfbench.support.files import require_writable_folder
 
 
 class Progress:

@@ -15,10 +15,10 @@ from crfbench.engine.executors.processes import Worker, WorkerDied
 from crfbench.engine.executors.runner import Progress
 from crfbench.engine.jobs import LIBRARIES_BYTES, Job, plan_jobs
 from crfbench.engine.planning.studies import Study
-from crfbench.limits import memory_available
 from crfbench.registry import model_entry
 from crfbench.spec import Runtime
 from crfbench.store.records import Record
+from crfbench.support.limits import memory_available
 
 _SAMPLE_SECONDS = 0.02
 

@@ -7,14 +7,14 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
 
-from crfbench import plugins
 from crfbench.analysis.comparison import require_metrics
 from crfbench.data.loading import load
 from crfbench.engine.jobs import Job, plan_jobs
 from crfbench.engine.planning.studies import Study, plan_experiment, plan_suite
 from crfbench.errors import UserError, unknown
+from crfbench.plugins import loading as plugins
 from crfbench.spec import FILE_KEYS, DataSpec, Experiment, Runtime
-from crfbench.spelling import names_in
+from crfbench.support.spelling import names_in
 
 DATA_OPTIONS = tuple(key for key in DataSpec.model_fields if key != "source")
 _EXPERIMENT_OPTIONS = tuple(key for key in Experiment.model_fields if key not in ("data", "models"))

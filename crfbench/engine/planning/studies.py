@@ -16,9 +16,9 @@ from crfbench.engine.planning.variants import (
     require_known_keys,
     variants_of,
 )
-from crfbench.engine.references import with_plugins_loaded
 from crfbench.errors import UserError, unknown
-from crfbench.plugins import Plugin
+from crfbench.plugins.loading import Plugin
+from crfbench.plugins.references import with_plugins_loaded
 from crfbench.problem import Dataset, Split
 from crfbench.registry import TASKS
 from crfbench.spec import DataChoice, DataSpec, Experiment, SplitSpec

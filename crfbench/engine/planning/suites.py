@@ -19,8 +19,8 @@ from crfbench.engine.planning.variants import (
     require_known_keys,
 )
 from crfbench.engine.planning.yaml_tree import Route, Tree, read_yaml
-from crfbench.engine.references import references_in, with_plugins_in
 from crfbench.errors import UserError, unknown
+from crfbench.plugins.references import references_in, with_plugins_in
 from crfbench.spec import DataChoice, Experiment, ModelChoice, Spec, explain
 
 _PACKAGE = Path(__file__).parents[2]

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from crfbench.errors import UserError, unknown
-from crfbench.limits import MAX_GRID
-from crfbench.plugins import short_name
+from crfbench.plugins.loading import short_name
 from crfbench.registry import TASKS, ModelEntry, model_entry
 from crfbench.spec import DataChoice, Experiment, ModelChoice, ModelSpec, Overrides, SplitSpec, TaskName
+from crfbench.support.limits import MAX_GRID
 
 SPLIT_KEYS = set(SplitSpec.model_fields)
 

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from crfbench.errors import UserError
-from crfbench.limits import MAX_YAML_BYTES, MAX_YAML_DEPTH, MAX_YAML_VALUES
+from crfbench.support.limits import MAX_YAML_BYTES, MAX_YAML_DEPTH, MAX_YAML_VALUES
 
 Route = tuple[str | int, ...]
 

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from crfbench import plugins
 from crfbench.data.loading import load
 from crfbench.data.named.catalog import anchored
 from crfbench.engine.execute import fit_each
@@ -27,12 +26,13 @@ from crfbench.engine.saved.training_data import (
     unscored_rows,
 )
 from crfbench.errors import UserError
+from crfbench.plugins import loading as plugins
 from crfbench.problem import Dataset, Graph, Model, Partition, hash_arrays
 from crfbench.registry import model_entry
 from crfbench.spec import DataSpec
-from crfbench.state import State, restore, to_state
 from crfbench.store import models
 from crfbench.store.records import Record
+from crfbench.support.state import State, restore, to_state
 
 _PARTS = ("train", "validation", "test")
 

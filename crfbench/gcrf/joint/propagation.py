@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 _MAX_SWEEPS = 50
 _TOLERANCE = 1e-3

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from crfbench.errors import FitError
 from crfbench.gcrf.linalg import SINGULAR
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 STEPS_PER_ENTRY = 2000
 """A factorisation may take this many steps for each entry of Q. Conjugate gradients cost about as much."""

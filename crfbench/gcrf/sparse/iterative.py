@@ -12,7 +12,7 @@ from scipy import sparse
 
 from crfbench.errors import FitError
 from crfbench.gcrf.linalg import LANES, SINGULAR
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 TOLERANCE = 1e-7
 SAMPLE_TOLERANCE = 1e-3

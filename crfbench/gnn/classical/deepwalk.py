@@ -15,9 +15,9 @@ from scipy.special import softmax
 from crfbench.errors import FitError
 from crfbench.gnn.classical.shared import Affine, Transductive
 from crfbench.gnn.ops.simd import Tile, broadcast, load, reduce_sum, store, tile_for
-from crfbench.jit import kernel
 from crfbench.problem import Graph, Training
 from crfbench.settings.peers import DeepWalkSettings, WalkSettings
+from crfbench.support.jit import kernel
 
 Examples: TypeAlias = tuple[ndarray, ndarray]
 """Nodes (examples,) and their candidates (examples, 1 + negatives), of which the first is a true context."""

@@ -6,9 +6,9 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from crfbench.gnn.classical.shared import Affine, Transductive, fit_scaling
-from crfbench.jit import kernel
 from crfbench.problem import Graph, Training
 from crfbench.settings.peers import IterativeSettings
+from crfbench.support.jit import kernel
 
 
 class IterativeClassification(Transductive):

@@ -39,7 +39,7 @@ from crfbench.gnn.ops.simd import (
     store,
     tile_for,
 )
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 _EDGE_TILE = tile_for(16)  # A row's edges lie side by side in its lanes.
 

@@ -29,7 +29,7 @@ from crfbench.gnn.ops.simd import (
     tiles_for,
     where_positive,
 )
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 
 class Aggregate(Operation):

@@ -10,7 +10,7 @@ from crfbench.gnn.ops.calling import Operation, Span, arrays, empty, first_order
 from crfbench.gnn.ops.crf_kernels import save_weights, saved_weights, weights_backward, weights_forward
 from crfbench.gnn.ops.pattern import Coupling, Pattern
 from crfbench.gnn.ops.simd import ONE_LANE, Tile, broadcast, load, load_source, store, sum_groups, tile_for
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 
 class MeanFieldSteps(Operation):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from crfbench.gnn.ops.calling import Operation, arrays, empty, empty_like, first_order, zeros
 from crfbench.gnn.ops.simd import broadcast, exp, load, store, tile_for, where_positive
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 _TILE = tile_for(16)
 _BLOCK_VALUES = 2**17  # A block of this many values stays in the processor's cache.

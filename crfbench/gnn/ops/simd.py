@@ -25,7 +25,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numba.types import Array, Integer, UniTuple
 
-from crfbench.jit import kernel
+from crfbench.support.jit import kernel
 
 if TYPE_CHECKING:
     from numba.core.base import BaseContext as Context

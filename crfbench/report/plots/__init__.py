@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from crfbench.analysis.comparison import Comparison
-from crfbench.files import write_atomically
 from crfbench.report.plots.canvas import Plot
 from crfbench.report.plots.scores import cost_plots, forest_plots, grid_plots, published_plots
 from crfbench.report.plots.training import curve_plots, embedding_plots
+from crfbench.support.files import write_atomically
 
 __all__ = ["Plot", "comparison_plots", "export", "published_plots"]
 

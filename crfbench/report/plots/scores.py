@@ -27,7 +27,7 @@ from crfbench.report.plots.canvas import (
     side_by_side_panels,
     stacked_panels,
 )
-from crfbench.spelling import with_settings
+from crfbench.support.spelling import with_settings
 
 GridSeries = dict[str, dict[float, Row]]
 """For each label, the rows that differ in one setting alone, by its value."""

@@ -1,4 +1,4 @@
-"""A plug-in's settings, from the keyword defaults of its constructor."""
+"""A plug-in as an entry of the registry, whose settings are the keyword defaults of its constructor."""
 
 import ast
 import inspect
@@ -8,9 +8,45 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, create_model
 
+from crfbench.errors import UserError
+from crfbench.plugins.loading import class_of, require_estimator
+from crfbench.registry.entry import ModelEntry
+from crfbench.registry.node import NETWORK_MEMORY
+from crfbench.registry.tables import behind_classifier
 from crfbench.settings import Settings
+from crfbench.settings.networks import NetworkSettings
+from crfbench.spec import TaskName
 
+_NODE_ESTIMATOR = "crfbench.plugins.estimators:NodeEstimator"
+_TABLE_ESTIMATOR = "crfbench.baselines.plain:PlainModel"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def _is_network(model: type) -> bool:
+    return any(base.__module__ == "torch.nn.modules.module" for base in model.__mro__)
+
+
+def entry_of(name: str, task: TaskName) -> ModelEntry:
+    """The entry of a plug-in that has been loaded."""
+    model = class_of(name)
+    summary = (model.__doc__ or "A plug-in").strip().partition("\n")[0]
+    arguments = {"name": name}
+    if _is_network(model):
+        if task != "node":
+            raise UserError(f"{name} is a torch module, which needs a graph. Give --edges or --knn.", name)
+        settings = settings_of(model, NetworkSettings)
+        return ModelEntry(
+            name,
+            summary,
+            "crfbench.plugins.networks:PluginNetwork",
+            settings,
+            arguments=arguments,
+            memory=NETWORK_MEMORY,
+        )
+    require_estimator(name, classifies=task in ("node", "multilabel"))
+    implementation = _NODE_ESTIMATOR if task == "node" else _TABLE_ESTIMATOR
+    entry = ModelEntry(name, summary, implementation, settings_of(model, Settings), arguments=arguments)
+    return behind_classifier("rf", entry) if task == "hybrid" else entry
 
 
 def keywords_of(model: type) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A user's scikit-learn estimator as a base predictor, or as a model of nodes."""
+"""Any scikit-learn estimator as a base predictor."""
 
 import inspect
 from dataclasses import dataclass
@@ -6,24 +6,22 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import logit, softmax
+from scipy.special import logit
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from crfbench import plugins
 from crfbench.baselines.columns import take_weights
 from crfbench.baselines.predictor import Features, Predictor, count_rows, take_rows
 from crfbench.baselines.scaling import Scaler
 from crfbench.errors import FitError, UserError
-from crfbench.problem import Dependence, Fit, Graph, Matrix, Prediction, Training
-from crfbench.settings import Settings
-from crfbench.state import saved
+from crfbench.problem import Dependence, Matrix
+from crfbench.support.state import saved
 
 _LEAST_PROBABILITY = 1e-3
 """Trees and neighbours give exact 0 and 1, whose logits would outweigh every other predictor."""
-_ROUNDING = 1e-4
+ROUNDING = 1e-4
 """How far a probability in single precision may stray."""
 
 
@@ -87,7 +85,7 @@ class ScaledEstimator(PerOutput):
         self, features: Matrix, targets: np.ndarray, dependence: Dependence, sample_weight: np.ndarray | None
     ) -> None:
         self.scaler_ = Scaler().fit(features)
-        features = _prepared(self.scaler_, features, self.estimator)
+        features = prepared(self.scaler_, features, self.estimator)
         tags = get_tags(self.estimator).target_tags
         can_share = tags.multi_output and targets.shape[1] > 1 and not np.isnan(targets).any()
         self.multi_output_ = bool(can_share or not tags.single_output)
@@ -98,7 +96,7 @@ class ScaledEstimator(PerOutput):
 
     def _predict(self, features: Matrix) -> np.ndarray:
         estimator = self.estimators_[0]
-        features = _prepared(self.scaler_, features, estimator)
+        features = prepared(self.scaler_, features, estimator)
         if not self.multi_output_:
             return super()._predict(features)
         rows, outputs = features.shape[0], int(self.varying_.sum())
@@ -113,47 +111,7 @@ class ScaledEstimator(PerOutput):
         return logits_of(checked(probabilities, estimator, "predict_proba", (rows, outputs)))
 
 
-@dataclass(eq=False)
-class NodeEstimator:
-    """A classifier of each node's own features, which ignores the graph."""
-
-    settings: Settings
-    name: str
-
-    scaler: Scaler = saved()
-    estimator: BaseEstimator = saved(plugin=True)
-    seen_classes: np.ndarray = saved("seen classes", index_of="classes")
-
-    def fit(self, training: Training) -> Fit:
-        graph: Graph = training.data
-        features, labels = graph.features[training.train], graph.labels[training.train]
-        self.scaler = Scaler().fit(features)
-        self.estimator = seeded(plugins.class_of(self.name)(**dict(self.settings)), training.seed)
-        self.estimator.fit(_prepared(self.scaler, features, self.estimator), labels)
-        self.seen_classes = np.unique(labels)
-        return Fit()
-
-    def predict(self, data: Graph, rows: np.ndarray) -> Prediction:
-        features = _prepared(self.scaler, data.features[rows], self.estimator)
-        probabilities = np.zeros((len(rows), len(data.classes)))
-        probabilities[:, self.seen_classes] = self._probabilities_of_seen(features)
-        return Prediction(probabilities)
-
-    def _probabilities_of_seen(self, features: Matrix) -> np.ndarray:
-        classes = len(self.seen_classes)
-        if hasattr(self.estimator, "predict_proba"):
-            probabilities = checked_call(self.estimator, "predict_proba", features, classes)
-            if not np.allclose(probabilities.sum(axis=1), 1, atol=_ROUNDING):
-                name = type(self.estimator).__name__
-                raise FitError(f"{name}.predict_proba returned rows that do not sum to 1.")
-            return probabilities.clip(0, 1)
-        if classes == 2:
-            logits = checked_call(self.estimator, "decision_function", features, columns=1)
-            return softmax(np.column_stack([np.zeros(len(logits)), logits]), axis=1)
-        return softmax(checked_call(self.estimator, "decision_function", features, classes), axis=1)
-
-
-def _prepared(scaler: Scaler, features: Matrix, estimator: BaseEstimator) -> Matrix:
+def prepared(scaler: Scaler, features: Matrix, estimator: BaseEstimator) -> Matrix:
     scaled = scaler.transform(features).astype(float)
     if isinstance(scaled, sparse.csr_array) and not get_tags(estimator).input_tags.sparse:
         return scaled.toarray()
@@ -175,7 +133,7 @@ def checked(output: ArrayLike, estimator: BaseEstimator, method: str, shape: tup
         raise FitError(f"{source} returned shape {values.shape} for {rows:,} rows. It must be {expected}.")
     if not np.isfinite(values).all():
         raise FitError(f"{source} returned values that are not finite.")
-    if method == "predict_proba" and ((values < -_ROUNDING) | (values > 1 + _ROUNDING)).any():
+    if method == "predict_proba" and ((values < -ROUNDING) | (values > 1 + ROUNDING)).any():
         raise FitError(
             f"{source} returned values from {values.min():.4g} to {values.max():.4g}. "
             "Probabilities must lie between 0 and 1."

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from crfbench import plugins
 from crfbench.errors import UserError
+from crfbench.plugins import loading as plugins
 from crfbench.registry import TASKS
 from crfbench.spec import Experiment, ModelChoice, Overrides
 

@@ -21,7 +21,7 @@ from pathlib import Path
 from types import ModuleType
 
 from crfbench.errors import UserError, unknown
-from crfbench.hashing import hash_bytes, hash_code, hash_json
+from crfbench.support.hashing import hash_bytes, hash_code, hash_json
 
 _GROUP = "crfbench.models"
 

@@ -5,13 +5,13 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from crfbench import plugins
 from crfbench.errors import FitError
 from crfbench.gnn.model import TrainedModule
 from crfbench.gnn.network import NodeClassifier
 from crfbench.gnn.whole_graph import WholeGraph
+from crfbench.plugins import loading as plugins
+from crfbench.plugins.entries import keywords_of
 from crfbench.problem import Matrix
-from crfbench.settings.keywords import keywords_of
 from crfbench.settings.networks import NetworkSettings
 
 

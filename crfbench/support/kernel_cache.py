@@ -29,10 +29,9 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 
-from crfbench.caches import writable_cache
 from crfbench.errors import UserError
-from crfbench.files import write_atomically
-from crfbench.hashing import hash_bytes
+from crfbench.support.files import writable_cache, write_atomically
+from crfbench.support.hashing import hash_bytes
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numba
 
 try:
-    from crfbench.kernel_cache import KernelCache
+    from crfbench.support.kernel_cache import KernelCache
 except ImportError:  # This numba has moved the internals that the cache imports.
     _CAN_CACHE = False
 else:
