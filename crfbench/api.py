@@ -166,7 +166,7 @@ class FittedModel:
         settings: the value of each of its settings.
         learned: values worth showing, such as its α and β.
         targets: the names of the columns that it predicts.
-        classes: for the node task, the names of the classes.
+        classes: for the node task, the names of the classes, as text.
 
     Example:
         >>> import pandas as pd
@@ -214,7 +214,8 @@ class FittedModel:
             options: those of `run` on the data, such as `edges`.
 
         Returns:
-            Each row's id and role, and then its prediction with probabilities or a 95% interval.
+            Each row's id and role, and then its prediction: with probabilities, or with a 95% interval if the model
+            has a variance. It has the index of a DataFrame that was given, and else the rows' numbers.
             `attrs["notes"]` lists how the data was read.
         """
         applied = self._apply(data, options)

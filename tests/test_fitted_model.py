@@ -86,6 +86,17 @@ def test_new_rows_known_outputs_kept_columns_and_roles():
     assert "108 of these rows are training rows" in model.evaluate(frame[::-1]).attrs["notes"][-1]
 
 
+def test_predictions_line_up_with_the_dataframe_and_keep_its_types():
+    frame = CASES["gcrf"][0].drop(columns="id").assign(day=pd.date_range("2024-01-01", periods=120))
+    model = crfbench.fit(frame, "ridge", target="y*")
+    new = frame.tail(3)[::-1]
+    predictions = model.predict(new, keep=["a", "day"])
+    pd.testing.assert_series_equal(predictions.y1, model.predict().y1[new.index])
+    pd.testing.assert_frame_equal(predictions[["a", "day"]], new[["a", "day"]])
+    assert predictions.id.tolist() == [119, 118, 117]
+    assert model.predict(new.set_index("day")).index.tolist() == new.day.tolist()
+
+
 def test_a_plugin_class_is_named_again_on_loading_and_a_loaded_model_saves_again(tmp_path):
     frame, _ = CASES["gcrfbc-joint"]
     model = crfbench.fit(frame, GaussianNB, target="y*")

@@ -122,7 +122,8 @@ class Sources:
 @dataclass(frozen=True)
 class Selection:
     model: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Default: the task's controls, baselines and CRFs.")
+        list[str] | None,
+        Option(metavar="A,B", help="Default: the task's controls, baselines and CRFs. train takes one."),
     ] = None
     suite: SuiteName = None
     config: Config = None

@@ -46,7 +46,7 @@ def entry_of(name: str, task: TaskName) -> ModelEntry:
     require_estimator(name, classifies=task in ("node", "multilabel"))
     implementation = _NODE_ESTIMATOR if task == "node" else _TABLE_ESTIMATOR
     entry = ModelEntry(name, summary, implementation, settings_of(model, Settings), arguments=arguments)
-    return behind_classifier("rf", entry) if task == "hybrid" else entry
+    return behind_classifier(entry) if task == "hybrid" else entry
 
 
 def keywords_of(model: type) -> dict[str, Any]:

@@ -31,10 +31,11 @@ class ModelEntry:
         predictor: for a table model that is one `baselines.predictor.Predictor`, the `module:callable` that
             makes it, called with each of its settings, `binary` and `seed` as keywords.
         is_stackable: whether `estimators` can name that predictor.
+        null_classifier: for a regression model, the multilabel model that finds the nulls before it in the hybrid task.
         memory: `module:function`, called as `function(data, settings)` for roughly the bytes that a fit holds
             at its peak. Its module imports neither scikit-learn nor torch. The default counts copies of the data.
         engines: the engines that can run it.
-        standard: whether `run` includes it when no model is named.
+        runs_by_default: whether `run` includes it when no model is named.
     """
 
     name: str
@@ -53,9 +54,10 @@ class ModelEntry:
     approximates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     predictor: str | None = None
     is_stackable: bool = False
+    null_classifier: str = "rf"
     memory: str = "crfbench.baselines.memory:data_copies"
     engines: tuple[EngineName, ...] = ("native",)
-    standard: bool = True
+    runs_by_default: bool = True
 
     def params(self, dataset: str = "", changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Every setting, validated, after `changes`."""

@@ -78,7 +78,7 @@ def peers_of(gcn: ModelEntry) -> list[ModelEntry]:
             defaults={"hidden": 64, "dropout": 0.6, "epochs": 1000},
         ),
     ]
-    return [replace(entry, control=gcn.name, standard=False) for entry in entries]
+    return [replace(entry, control=gcn.name, runs_by_default=False) for entry in entries]
 
 
 def _network(name: str, summary: str, settings: type[networks.LayeredSettings], **rest: Any) -> ModelEntry:
@@ -163,7 +163,7 @@ NODE = TaskEntry(
         *map(_constant, _CRF_GCN),
         _with_crf(_GAT, "gaussian", networks.GaussianAttentionSettings),
         _with_crf(_GAT, "nn", networks.NeuralAttentionSettings),
-        replace(_with_crf(_MLP, "uniform", networks.CRFSettings), standard=False),
+        replace(_with_crf(_MLP, "uniform", networks.CRFSettings), runs_by_default=False),
         _with_crf(_MLP, "gaussian", networks.GaussianCRFSettings),
         _with_crf(_MLP, "nn", networks.NeuralCRFSettings),
         ModelEntry(

@@ -32,7 +32,8 @@ def _predictor(
     memory: str = "data_copies",
     is_stackable: bool = True,
     fits_each_label: bool = False,
-    standard: bool = True,
+    null_classifier: str = "rf",
+    runs_by_default: bool = True,
 ) -> ModelEntry:
     """A model that is one base predictor.
 
@@ -50,8 +51,9 @@ def _predictor(
         control=control,
         predictor=f"crfbench.baselines.{predictor}",
         is_stackable=is_stackable,
+        null_classifier=null_classifier,
         memory=f"{_MEMORY}:{memory}",
-        standard=standard,
+        runs_by_default=runs_by_default,
     )
 
 
@@ -91,7 +93,7 @@ _LABEL_PREDICTORS = (
         tables.BoostingSettings,
         is_stackable=False,
         fits_each_label=True,
-        standard=False,
+        runs_by_default=False,
     ),
     _predictor(
         "chain",
@@ -104,8 +106,8 @@ _LABEL_PREDICTORS = (
     ),
 )
 
-_NETWORK_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
-_FOREST_FOR_TARGETS: dict[str, Any] = {"trees": 100, "max_features": 0.15}
+_NN_DEFAULTS_FOR_TARGETS: dict[str, Any] = {"dropout": 0.0, "weight_decay": 1e-3}
+_RF_DEFAULTS_FOR_TARGETS: dict[str, Any] = {"trees": 100, "max_features": 0.15}
 
 _TARGET_PREDICTORS = (
     _predictor(
@@ -114,6 +116,7 @@ _TARGET_PREDICTORS = (
         "linear:with_l2_penalty",
         tables.L2Settings,
         control="mean",
+        null_classifier="logreg-l2",
     ),
     _predictor(
         "lasso",
@@ -121,6 +124,7 @@ _TARGET_PREDICTORS = (
         "linear:with_l1_penalty",
         tables.L1Settings,
         control="mean",
+        null_classifier="logreg-l1",
     ),
     _predictor(
         "nn",
@@ -128,7 +132,8 @@ _TARGET_PREDICTORS = (
         "perceptron:Perceptron",
         tables.PerceptronSettings,
         control="mean",
-        defaults=_NETWORK_FOR_TARGETS,
+        defaults=_NN_DEFAULTS_FOR_TARGETS,
+        null_classifier="nn",
         memory="perceptron",
     ),
     _predictor(
@@ -137,7 +142,7 @@ _TARGET_PREDICTORS = (
         "forest:Forest",
         tables.ForestSettings,
         control="mean",
-        defaults=_FOREST_FOR_TARGETS,
+        defaults=_RF_DEFAULTS_FOR_TARGETS,
         memory="forest",
     ),
 )
@@ -166,14 +171,14 @@ def _gcrfbc(method: str, summary: str, settings: type[Settings]) -> ModelEntry:
     )
 
 
-def behind_classifier(classifier: str, regressor: ModelEntry) -> ModelEntry:
+def behind_classifier(regressor: ModelEntry) -> ModelEntry:
     """A regression model for the hybrid task, where a classifier first picks out the nulls."""
     bases: Any = (_NULL_SETTINGS, regressor.settings)
     return replace(
         regressor,
         implementation="crfbench.stacking.models:HybridModel",
         settings=create_model(f"Hybrid{regressor.settings.__name__}", __base__=bases),
-        defaults={**regressor.defaults, "classifier": classifier},
+        defaults={**regressor.defaults, "classifier": regressor.null_classifier},
         arguments={"regressor": regressor.name},
     )
 
@@ -266,15 +271,18 @@ MULTILABEL = TaskEntry(
 REGRESSION = replace(
     MULTILABEL,
     models=(
-        ModelEntry("mean", "Target means of the training rows", _AVERAGE, is_constant=True),
+        ModelEntry(
+            "mean", "Target means of the training rows", _AVERAGE, is_constant=True, null_classifier="prior"
+        ),
         *_TARGET_PREDICTORS,
         ModelEntry(
             STACK,
             "The base predictors combined, with no graph",
             _STACKED,
             tables.TargetStackSettings,
-            _NETWORK_FOR_TARGETS | _FOREST_FOR_TARGETS,
+            _NN_DEFAULTS_FOR_TARGETS | _RF_DEFAULTS_FOR_TARGETS,
             arguments={"stack_class": f"{_STACKS}:TargetStack"},
+            null_classifier=STACK,
             control="rf",
             memory=f"{_MEMORY}:stack",
         ),
@@ -283,8 +291,9 @@ REGRESSION = replace(
             "Gaussian CRF over the base predictors",
             _STACKED,
             tables.TargetFieldSettings,
-            _NETWORK_FOR_TARGETS | _FOREST_FOR_TARGETS,
+            _NN_DEFAULTS_FOR_TARGETS | _RF_DEFAULTS_FOR_TARGETS,
             arguments={"stack_class": f"{_STACKS}:TargetStack"},
+            null_classifier=STACK,
             control=STACK,
             shared_with_control=STACK_MATCHES,
             is_crf=True,
@@ -296,18 +305,14 @@ REGRESSION = replace(
 )
 
 _NULL_SETTINGS = _null_settings(MULTILABEL.models)
-_NULL_CLASSIFIERS = {"mean": "prior", "ridge": "logreg-l2", "lasso": "logreg-l1", "gcrf": "stack"}
 _HYBRID_METRICS = ("r2_non_null", "r2_macro", "r2_pooled", "null_auc")
 
 HYBRID = replace(
     REGRESSION,
     models=(
-        *(
-            behind_classifier(_NULL_CLASSIFIERS.get(entry.name, entry.name), entry)
-            for entry in REGRESSION.models
-        ),
+        *map(behind_classifier, REGRESSION.models),
         replace(
-            behind_classifier("gcrfbc-b", REGRESSION.model("gcrf")),
+            behind_classifier(replace(REGRESSION.model("gcrf"), null_classifier="gcrfbc-b")),
             name="gcrf-hybrid",
             summary="gcrf on the targets that gcrfbc-b does not call null",
         ),

@@ -148,8 +148,14 @@ def _tests_one_time(row: Row) -> bool:
 def _missing_control_notes(comparison: Comparison) -> Iterator[str]:
     none_is_tested = not any(line.difference for line in comparison.lines)
     if len(comparison.lines) > 1 and none_is_tested:
-        control = TASKS[comparison.first.task].plugin_control
-        yield f"No row here has its control, such as {control}, to be tested against. Add it, or name a --baseline."
+        task = TASKS[comparison.first.task]
+        entries = [task.find(line.row.first.model) for line in comparison.lines]
+        controls = [entry.control if entry else task.plugin_control for entry in entries]
+        control = next(filter(None, controls), None)
+        if control:
+            yield f"No row here has its control, such as {control}, to be tested against. Add it, or name a --baseline."
+        else:
+            yield "These models have no control. To test one against another, name a --baseline."
 
 
 def _test_notes(lines: Sequence[Line]) -> Iterator[str]:

@@ -61,7 +61,15 @@ def test_it_beats_the_control_that_sees_no_features(task, name):
     control, metric = TASKS[task].models[0].name, "auc_macro" if task == "multilabel" else "r2_macro"
     ours, theirs = (tables.score(sample(task), TEST, alone(task, each)[2]).values for each in (name, control))
     assert set(ours) <= set(TASKS[task].metrics)
-    assert name == control or ours[metric] > theirs[metric] + 0.1
+    assert TASKS[task].model(name).is_constant or ours[metric] > theirs[metric] + 0.1
+
+
+@pytest.mark.parametrize("task", ["multilabel", "regression"])
+def test_a_stack_has_the_settings_of_every_base_predictor(task):
+    for entry in TASKS[task].models:
+        assert not entry.is_stackable or issubclass(TASKS[task].model("stack").settings, entry.settings), (
+            entry.name
+        )
 
 
 @every_task

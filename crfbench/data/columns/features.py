@@ -125,6 +125,7 @@ def _needs_conversion(wanted: Input, column: Column) -> bool:
         return True
     if (wanted.kind == "date") != (column.kind == "date"):
         return True
+    # Levels such as no and yes are stored as 0 and 1 already. Any others must be turned into their numbers.
     return any(numeric_value(level) != code for code, level in enumerate(column.levels))
 
 
@@ -182,7 +183,7 @@ def level_codes(relation: Relation, name: str, levels: Sequence[str]) -> tuple[n
     codes = [code_by_text.get(value, code_by_number.get(as_number(value), -1)) for value in values]
     unseen = [value for value, code in zip(values, codes, strict=True) if code < 0 and value != "NA"]
     row_codes = np.array([*codes, missing_code])[value_of_row]
-    if "NA" in levels:  # In these rows alone it may have been read as missing.
+    if "NA" in levels:  # New rows may hold no other code like it, in which case NA was read as missing.
         row_codes[relation.text(name) == "NA"] = code_by_text["NA"]
     return row_codes, unseen
 

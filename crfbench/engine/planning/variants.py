@@ -51,7 +51,7 @@ def variants_of(
     experiment: Experiment, data: DataChoice, task: TaskName, dataset: str, command: Overrides
 ) -> Iterator[Variants]:
     """The narrower choice wins: a model's over its data set's over the experiment's. `command` wins over all."""
-    standard = [ModelChoice(name=entry.name) for entry in TASKS[task].models if entry.standard]
+    standard = [ModelChoice(name=entry.name) for entry in TASKS[task].models if entry.runs_by_default]
     for choice in experiment.models or standard:
         entry = model_entry(task, choice.name)
         require_known_keys(choice, [entry])

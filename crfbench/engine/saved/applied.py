@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,8 @@ class AppliedModel:
     ) -> tuple[pd.DataFrame, list[str]]:
         """A row of predictions for each row whose role is among `only`, or for all; and notes on them.
 
+        The frame has the index of the DataFrame that the rows came from, and else their numbers.
+
         Args:
             keep: columns to copy from the data. One whose name is taken, as a target's is, gets `_given` after it.
             use_known: whether to predict each row's missing outputs given those that it has.
@@ -76,7 +79,18 @@ class AppliedModel:
             notes.append(_on_known(data, rows))
 
         id_name = data.schema.id or "id"
-        named_columns = [(id_name, rows if data.ids is None else data.ids[rows]), ("role", roles[rows])]
+        ids = np.arange(len(roles)) if data.ids is None else data.ids
+        index = pd.RangeIndex(len(roles))
+        source = self.loaded.objects.get("source")
+        if isinstance(source, pd.DataFrame) and len(source) == len(roles):
+            index = source.index
+            originals = _original_columns(source)
+            kept = {name: originals.get(name, text) for name, text in kept.items()}
+            if data.ids is not None:
+                ids = originals.get(id_name, index.get_level_values(0).array)
+                id_name = id_name if id_name in originals else "id"
+
+        named_columns = [(id_name, ids[rows]), ("role", roles[rows])]
         named_columns += (
             _of_nodes(data, prediction) if isinstance(data, Graph) else _of_rows(data, prediction)
         )
@@ -86,7 +100,7 @@ class AppliedModel:
             while name in columns:
                 name += "_given"
             columns[name] = values
-        return pd.DataFrame(columns), notes
+        return pd.DataFrame(columns).set_axis(index[rows]), notes
 
     def scored_rows(self) -> np.ndarray:
         """The labelled rows that are a fair test. In its own data, its test rows and those labelled since."""
@@ -98,7 +112,7 @@ class AppliedModel:
         else:
             reason = "There is no labelled test row in"
         raise UserError(
-            f"{reason} {self.data.name}, so there is nothing to score. Name other, labelled data."
+            f"{reason} {self.data.name}, so there is nothing to score. Give other rows, with labels."
         )
 
     def evaluate(self) -> Record:
@@ -146,6 +160,12 @@ class AppliedModel:
         roles[self.split.validation] = "validation"
         roles[self.split.test] = "test"
         return roles
+
+
+def _original_columns(frame: pd.DataFrame) -> dict[str, Any]:
+    """Its columns and the named levels of its index, in their own types. A file's are copied as they were written."""
+    levels = {name: frame.index.get_level_values(name) for name in frame.index.names if name is not None}
+    return {str(name): values.array for name, values in [*levels.items(), *frame.items()]}
 
 
 def _rows_with_role(roles: np.ndarray, wanted: Sequence[str]) -> np.ndarray:
