@@ -81,6 +81,7 @@ def test_new_rows_known_outputs_kept_columns_and_roles():
     new = frame[:4].assign(a=frame.a + 0.1, y2=np.nan, remark="kept")
     given = model.predict(new, use_known=True, keep="remark")
     assert (given.y1.tolist(), given.remark.tolist()) == (new.y1.tolist(), ["kept"] * 4)
+    assert set(model.predict(frame[:9].drop(columns=["y1", "y2"])).role) == {"new"}
     with pytest.warns(UserWarning, match="Far outside the range that training saw: 'a'"):
         model.predict(new.assign(a=50))
     assert "108 of these rows are training rows" in model.evaluate(frame[::-1]).attrs["notes"][-1]

@@ -22,6 +22,9 @@ _MAX_STEPS = 3000
 _PATH_STEPS = 150
 _TOLERANCE = 1e-3
 """A fit has converged when no gradient is more than this share of the largest one at zero weights."""
+_SMALL_RESIDUAL = 0.05
+"""Below this, in standard deviations of the target, the tolerance shrinks with the residuals."""
+_TIGHTEST = 0.01
 
 
 @dataclass(eq=False, kw_only=True)
@@ -123,6 +126,18 @@ class _Solver:
 
     def minimise(self, penalty: float, weights: np.ndarray, steps: int) -> tuple[np.ndarray, bool]:
         """The weights after at most `steps` steps, and whether they have converged."""
+        weights, converged = self._descend(penalty, weights, steps, self.tolerance)
+        if converged and not self.loss.binary:
+            # Where a line fits almost exactly, the usual tolerance would leave an error larger than the noise.
+            residuals = self.loss.gradient(self.design @ weights) * self.design.shape[0]
+            tightening = np.clip(np.sqrt(np.mean(residuals**2, axis=0)) / _SMALL_RESIDUAL, _TIGHTEST, 1)
+            if (tightening < 1).any():
+                weights, _ = self._descend(penalty, weights, _PATH_STEPS, self.tolerance * tightening)
+        return weights, converged
+
+    def _descend(
+        self, penalty: float, weights: np.ndarray, steps: int, tolerance: np.ndarray
+    ) -> tuple[np.ndarray, bool]:
         shrinkage = penalty * self.step
         shrinkage[-1] = 0
         extrapolated = weights
@@ -135,7 +150,7 @@ class _Solver:
                 moved -= np.clip(moved, -shrinkage, shrinkage)
             move = moved - extrapolated
             progress = moved - weights
-            if (np.abs(move) <= self.tolerance).all():
+            if (np.abs(move) <= tolerance).all():
                 return moved, True
             since_restart = since_restart + 1 if np.vdot(move / self.step, progress) > 0 else 0
             weights = moved

@@ -33,6 +33,14 @@ def test_a_line_is_followed_however_far(predictor, stored):
     np.testing.assert_allclose(predicted, FAR @ SLOPES, rtol=0.005)
 
 
+def test_an_almost_exact_line_is_told_from_a_feature_that_nearly_repeats_it():
+    days = np.arange(200.0)
+    features = np.column_stack([days, 1.02**days])
+    values = 3 * features[:, 1:] + np.random.default_rng(0).normal(0, 0.01, (200, 1))
+    model = Linear(norm="l2", binary=False).fit(features[:100], values[:100])
+    np.testing.assert_allclose(model.predict(features[-1:]), values[-1:], rtol=0.002)
+
+
 def test_logits_follow_their_line_too():
     model = Linear(binary=True, norm="l2").fit(X, (Y - Y.mean(axis=0) > 0).astype(float))
     origin, near, far = model.predict(np.array([[0.0, 0.0], [10.0, 0.0], [1000.0, 0.0]]))

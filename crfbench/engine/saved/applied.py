@@ -152,7 +152,8 @@ class AppliedModel:
         count = self.data.features.shape[0]
         if self.split is None:
             roles = np.full(count, "new", dtype=object)
-            roles[self.seen] = "train"
+            # With no label to go by, equal features may be a coincidence.
+            roles[np.intersect1d(self.seen, self.data.labelled)] = "train"
             return roles
         roles = np.full(count, "unlabelled", dtype=object)
         roles[self.data.labelled] = "unused"
