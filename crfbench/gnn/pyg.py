@@ -220,7 +220,7 @@ class _Exp(nn.Module):
         return x.exp()
 
 
-class GCN2Stack(nn.ModuleList):
+class GCN2Stack(nn.ModuleList, layers.Layer):
     """GCNII's convolutions, on edges that are already normalised."""
 
     def __init__(self, native: layers.InitialResiduals) -> None:
@@ -229,6 +229,10 @@ class GCN2Stack(nn.ModuleList):
             for layer, weight in enumerate(native.mixing, start=1)
         )
         self.dropout = native.dropout
+        self.mixing_decay = native.mixing_decay
+
+    def own_weight_decays(self) -> dict[nn.Parameter, float]:
+        return dict.fromkeys(self.parameters(), self.mixing_decay)
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor) -> Tensor:
         h = x

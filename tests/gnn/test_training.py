@@ -158,6 +158,7 @@ def test_a_new_architecture_needs_only_a_function_and_an_entry(monkeypatch):
         ("crf-gcn-nn", "native", "similarity_decay", "network.layers.2.crf.query"),
         ("crf-gcn-nn", "pyg", "similarity_decay", "network.layers.2.crf.query"),
         ("gcnii", "native", "mixing_decay", "network.layers.2.mixing"),
+        ("gcnii", "pyg", "mixing_decay", "network.layers.2.mixing"),
     ],
 )
 def test_a_matrix_with_its_own_decay_shrinks_by_that_setting(name, engine, setting, matrix):
