@@ -14,10 +14,24 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from crfbench.baselines import plain  # noqa: F401 (which loads every kind of predictor)
 from crfbench.baselines.boosting import trees_from_records
 from crfbench.baselines.chain import weights_by_label
+from crfbench.baselines.predictor import Predictor
 from crfbench.baselines.trees import TreeNodes, Trees
-from crfbench.support.state import State, to_state
+from crfbench.baselines.wrappers import PerOutput
+from crfbench.stacking.estimators import GCRFRegressor
+from crfbench.stacking.stacks import Stack
+from crfbench.support.state import State, restore, saved, to_state
+
+_OLD_ESTIMATORS = "crfbench.gcrf.estimators"
+_PRIVATE_ATTRIBUTES = {
+    "stack_": "_stack",
+    "output_names_": "_output_names",
+    "output_shape_": "_output_shape",
+    "multilabel_": "_is_multilabel",
+    "label_type_": "_label_dtype",
+}
 
 
 def migrate(content: bytes) -> State:
@@ -62,12 +76,31 @@ class _StoredObject:
                 "__loader__": "ListNode",
                 "content": [node],
             }
+        new_members = self._migrate_estimators_in(node)
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as file:
             file.writestr("schema.json", json.dumps(node | self.versions))
             for member in set(_members_named_in(node)):
-                file.writestr(member, self.file.read(member))
+                file.writestr(member, new_members.get(member) or self.file.read(member))
         return content.getvalue()
+
+    def _migrate_estimators_in(self, root: dict[str, Any]) -> dict[str, bytes]:
+        """Rewrite each `GCRFClassifier` or `GCRFRegressor` in a plug-in. Returns the arrays that the file must gain."""
+        found = [node for node in _nodes_in(root) if node.get("__module__") == _OLD_ESTIMATORS]
+        if not found:
+            return {}
+        import skops.io
+
+        replaced = []
+        for node in found:
+            replaced += _migrate_estimator(_StoredObject(node, self.file, self.versions))
+        # One call, since skops tells objects apart by their addresses.
+        with zipfile.ZipFile(io.BytesIO(skops.io.dumps([part for _, part in replaced]))) as file:
+            new_nodes = json.loads(file.read("schema.json"))["content"]
+            for (old_node, _), new_node in zip(replaced, new_nodes, strict=True):
+                old_node.clear()
+                old_node.update(new_node)
+            return {member: file.read(member) for member in file.namelist()}
 
     def _read(self, node: dict[str, Any]) -> Any:
         match node["__loader__"]:
@@ -82,14 +115,47 @@ class _StoredObject:
         return _StoredObject(node, self.file, self.versions)
 
 
-def _members_named_in(node: object) -> Iterator[str]:
-    if isinstance(node, dict):
-        if isinstance(node.get("file"), str):
-            yield node["file"]
-        node = list(node.values())
-    if isinstance(node, list):
-        for child in node:
-            yield from _members_named_in(child)
+def _nodes_in(value: object) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for child in value:
+            yield from _nodes_in(child)
+
+
+def _members_named_in(root: object) -> list[str]:
+    return [node["file"] for node in _nodes_in(root) if isinstance(node.get("file"), str)]
+
+
+@dataclass
+class _EstimatorParts:
+    predictors: list[Predictor] = saved()
+    stack: Stack = saved()
+
+
+def _migrate_estimator(old: _StoredObject) -> list[tuple[dict[str, Any], object]]:
+    """Rename what has only moved. Returns each node that must give way, with the object to take its place."""
+    old.node["__module__"] = GCRFRegressor.__module__
+    if "stack_" not in old.attributes:  # It is an unfitted one, which the plug-in clones.
+        return []
+    predictors = [
+        _StoredObject(node, old.file, old.versions)
+        for node in old.attributes["predictors_"]["content"].values()
+    ]
+    built_in = [predictor for predictor in predictors if predictor.class_name != "PerOutput"]
+    for predictor in predictors:
+        if predictor.class_name == "PerOutput":
+            predictor.node["__module__"] = PerOutput.__module__
+
+    parts = _EstimatorParts()
+    state = {"predictors": [_predictor(predictor) for predictor in built_in], "stack": _stack(old["stack_"])}
+    restore(parts, state, {"features": old["n_features_in_"], "outputs": len(predictors[0]["constants_"])})
+    nodes = [*(predictor.node for predictor in built_in), old.attributes["stack_"]]
+    old.node["content"]["content"] = {
+        _PRIVATE_ATTRIBUTES.get(name, name): node for name, node in old.attributes.items()
+    }
+    return list(zip(nodes, [*parts.predictors, parts.stack], strict=True))
 
 
 def _model(old: _StoredObject) -> State:

@@ -42,7 +42,9 @@ def test_a_released_model_predicts_as_it_did(cli, folder, model):
 def test_a_released_model_of_a_special_case_predicts_as_it_did(cli, model):
     """Wide, sparse, constant and partly known tables, and plug-ins. Their first rows and columns are compared."""
     case = SPECIAL_CASES[model]
-    arguments = [SAVED / word if (SAVED / word).is_file() else word for word in case["arguments"]]
+    arguments = [
+        SAVED / word if (SAVED / word.partition(":")[0]).is_file() else word for word in case["arguments"]
+    ]
     now = pd.read_csv(io.StringIO(cli("predict", SAVED / f"special.{model}.model", *arguments).stdout))
     then = pd.read_csv(io.StringIO("\n".join(case["predictions"])))
     pd.testing.assert_frame_equal(now.loc[then.index, then.columns], then, rtol=1e-4, atol=1e-6)
