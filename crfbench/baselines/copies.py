@@ -83,6 +83,11 @@ def row_digests(values: Matrix, first_column: int = 0) -> np.ndarray:
     return digests
 
 
+def whole_row_digests(features: Matrix, targets: np.ndarray) -> np.ndarray:
+    """The digest of each row's features and targets together."""
+    return row_digests(features) + row_digests(targets, first_column=features.shape[1])
+
+
 def _row_sums(values: Matrix, salts: np.ndarray) -> np.ndarray:
     if isinstance(values, np.ndarray):
         return _cell_digests(values, salts).sum(axis=1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crfbench.baselines.copies import row_digests
+from crfbench.baselines.copies import whole_row_digests
 from crfbench.baselines.folds import Fold, hold_out, inner_folds, make_folds, without_seen_groups
 from crfbench.errors import UserError
 from crfbench.problem import NO_TIME, Dependence, Partition, Split, Table, steps_of
@@ -157,7 +157,7 @@ def _fixed_splits(data: Table, name: SplitName, spec: SplitSpec, dependence: Dep
 
 def _in_time_order(data: Table, folds: list[Fold], steps: np.ndarray) -> list[Fold]:
     """Rows of one time go by their values, so that no order of a file's rows changes a score."""
-    values = row_digests(data.features) + row_digests(data.targets, data.features.shape[1])
+    values = whole_row_digests(data.features, data.targets)
     rank = np.lexsort((values, steps)).argsort()
     return [Fold(*(rows[rank[rows].argsort()] for rows in fold)) for fold in folds]
 

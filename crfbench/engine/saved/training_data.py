@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from crfbench.baselines.copies import find_copies, row_digests
+from crfbench.baselines.copies import find_copies, row_digests, whole_row_digests
 from crfbench.data.columns.groups import text_digests
 from crfbench.data.relation import listing
 from crfbench.problem import NO_GROUP, Dataset, Graph, Matrix, Table, dense, hash_arrays
@@ -35,8 +35,9 @@ def remember_rows(data: Dataset, learned_from: np.ndarray) -> dict[str, np.ndarr
     originals = len(learned_from) if copies is None else len(np.unique(copies))
     for way in _WAYS_TO_HASH:
         digests = np.sort(_digests(data, way)[learned_from])
-        if len(np.unique(digests)) >= _DISTINCT * originals:
-            memory[way] = np.unique(digests)
+        distinct = np.unique(digests)
+        if len(distinct) >= _DISTINCT * originals:
+            memory[way] = distinct
             break
     else:
         memory["recurring digests"] = digests
@@ -95,8 +96,7 @@ def _sequence_digest(inputs: np.ndarray) -> np.ndarray:
 def _is_training_data_edited(inputs: np.ndarray, memory: Memory) -> bool:
     """Whether far fewer of the training data's rows are lacking here than in a fresh sample of this size."""
     patterns, counts = memory["patterns"], memory["pattern counts"]
-    ordered = np.sort(inputs)
-    found = np.searchsorted(ordered, patterns, "right") - np.searchsorted(ordered, patterns, "left")
+    found = _occurrences(patterns, among=np.sort(inputs))
     lacking = np.maximum(counts - found, 0).sum()
     fresh = np.random.default_rng(0).multinomial(found.sum(), counts / counts.sum())
     lacking_by_chance = np.maximum(counts - fresh, 0).sum()
@@ -110,10 +110,15 @@ def _first_occurrences(digests: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     order = np.argsort(digests, kind="stable")
     ordered = digests[order]
     earlier_occurrences = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
-    allowed = np.searchsorted(wanted, ordered, "right") - np.searchsorted(wanted, ordered, "left")
+    allowed = _occurrences(ordered, among=wanted)
     marks = np.empty(len(digests), dtype=bool)
     marks[order] = earlier_occurrences < allowed
     return marks
+
+
+def _occurrences(digests: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """How often each digest stands in `among`, which must be sorted."""
+    return np.searchsorted(among, digests, "right") - np.searchsorted(among, digests, "left")
 
 
 def _digests(data: Dataset, way: str) -> np.ndarray:
@@ -122,7 +127,7 @@ def _digests(data: Dataset, way: str) -> np.ndarray:
         return row_digests(_features_without_time(data).astype(np.float32))
     if way == "digests of features":
         return row_digests(data.features)
-    return row_digests(data.features) + row_digests(data.targets, data.features.shape[1])
+    return whole_row_digests(data.features, data.targets)
 
 
 def _features_without_time(data: Dataset) -> Matrix:
@@ -176,9 +181,9 @@ def _rough_range(values: Matrix) -> tuple[np.ndarray, np.ndarray]:
     low, high = _range(values)
     length = np.where(high > low, high - low, 1.0)
     unit = 10 ** np.floor(np.log10(length / 2))
-    return np.floor(low / unit) * unit, np.where(
-        high > low, np.ceil(high / unit), np.floor(low / unit)
-    ) * unit
+    rough_low = np.floor(low / unit) * unit
+    rough_high = np.ceil(high / unit) * unit
+    return rough_low, np.where(high > low, rough_high, rough_low)
 
 
 def _range(values: Matrix) -> tuple[np.ndarray, np.ndarray]:
